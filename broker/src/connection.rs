@@ -66,8 +66,8 @@ pub async fn serve(
     let output = Output { allowance: peer.allowance.clone(), requests: handlers.requests.clone(), ..Output::default() };
     let (input, orders) = (FrameReader::default(), handlers.orders.borrow().clone());
     let away = (orders.duty != Duty::Serve).then(|| Box::new(Away::new(false)));
-    let mut connection = Connection { peer, handlers, input, output, heard: false, orders, away, hops: 0 };
-    let outcome = connection.run(&mut reading, &mut writing, &door, &seat, notices).await;
+    let mut connection = Connection { peer, handlers, door, input, output, heard: false, orders, away, hops: 0 };
+    let outcome = connection.run(&mut reading, &mut writing, &seat, notices).await;
     // A write half that is dropped by itself closes cleanly first.
     let stream = Stream::reunite(reading, writing);
     if outcome.is_ok() {
@@ -83,6 +83,7 @@ pub async fn serve(
 struct Connection {
     peer: Peer,
     handlers: Arc<Handlers>,
+    door: Door,
     input: FrameReader,
     output: Output,
     /// A whole frame has come since the loop last looked.
@@ -112,7 +113,6 @@ impl Connection {
         &mut self,
         reading: &mut ReadHalf,
         writing: &mut WriteHalf,
-        door: &Door,
         seat: &Seat,
         mut notices: mpsc::Receiver<Box<Notice>>,
     ) -> io::Result<()> {
@@ -159,7 +159,7 @@ impl Connection {
                     pressed.set(seat.pressed());
                     self.trim();
                     if !Seat::may_keep(self.held_bytes()) {
-                        return Err(door.dismiss(self.peer.address, Dismissal::Memory));
+                        return Err(self.door.dismiss(self.peer.address, Dismissal::Memory));
                     }
                 }
                 () = async { tokio::time::sleep(ORDERS_PAUSE).await }, if awaits_orders => {}

@@ -11,7 +11,7 @@ mod process;
 mod settings;
 mod values;
 
-pub use door::{Dismissal, Door, DoorConfig, Seat, read_trust};
+pub use door::{Descriptor, Dismissal, Door, DoorConfig, Seat, read_trust};
 pub use files::{Unreadable, read_text};
 pub use listen::{BindError, accept, bind};
 pub use logs::{LogFormat, init_logging};

@@ -33,6 +33,8 @@ pub enum SettingsError {
     /// A key that the file leaves out is needed, or its default does not fit the other keys.
     #[error("{key} is not set: {problem}")]
     Unset { key: String, problem: String },
+    #[error("the hard limit on open files is {limit}: raise it to {needed} or more, as with ulimit -n or LimitNOFILE")]
+    OpenFiles { limit: usize, needed: usize },
 }
 
 /// The keys of one file. Getters give `None` for a key that is absent or empty; of a repeated key, the last counts.

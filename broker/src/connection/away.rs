@@ -235,8 +235,9 @@ impl Connection {
     /// Returns whether there is a master to relay to.
     fn relay(&self, away: &mut Away, frame: &[u8], call: Option<Call>) -> bool {
         if let (Duty::Relay { master, .. }, ..HOPS_MAX, None) = (&self.orders.duty, self.hops, away.dismissed_at) {
-            let dialer = &self.handlers.dialer;
-            away.upstream.get_or_insert_with(|| Upstream::dial(master.clone(), dialer.unsigned(), self.hops + 1));
+            away.upstream.get_or_insert_with(|| {
+                Upstream::dial(master.clone(), self.handlers.dialer.unsigned(), self.hops + 1, self.door.descriptor())
+            });
         }
         let Some(upstream) = away.upstream.as_mut().filter(|upstream| !upstream.is_lost()) else { return false };
         upstream.forward(frame);

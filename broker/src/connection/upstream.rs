@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use gantry_protocol::code::request;
 use gantry_protocol::{Command, Dialer, Encoding, Envelope, FrameReader, Kind, ReadHalf, Stream, WriteHalf};
+use gantry_service::Descriptor;
 use tokio::io::AsyncWriteExt;
 use tracing::debug;
 
@@ -18,6 +19,7 @@ pub struct Upstream {
     pub input: FrameReader,
     unsent: Vec<u8>,
     link: Link,
+    _descriptor: Option<Descriptor>,
 }
 
 enum Link {
@@ -27,14 +29,18 @@ enum Link {
 }
 
 impl Upstream {
-    /// `hops` counts the members that the client's requests pass through, this one included.
-    pub fn dial(master: Arc<str>, dialer: Dialer, hops: u8) -> Self {
+    /// `hops` counts the members that the client's requests pass through, this one included. With no
+    /// `descriptor` it is lost from the start, and so the client is sent to find the master itself.
+    pub fn dial(master: Arc<str>, dialer: Dialer, hops: u8, descriptor: Option<Descriptor>) -> Self {
         let mut unsent = Vec::new();
         let envelope = Envelope { encoding: Encoding::Json, kind: Kind::OneWay, opaque: 0 };
         Command::new(request::RELAYING).with("hops", hops).encode(envelope, &mut unsent);
         let address = master.clone();
-        let link = Link::Dialling(Box::pin(async move { dialer.stream(&address).await }));
-        Self { master, input: FrameReader::default(), unsent, link }
+        let link = match descriptor {
+            Some(_) => Link::Dialling(Box::pin(async move { dialer.stream(&address).await })),
+            None => Link::Lost,
+        };
+        Self { master, input: FrameReader::default(), unsent, link, _descriptor: descriptor }
     }
 
     pub fn forward(&mut self, frame: &[u8]) {
@@ -46,7 +52,7 @@ impl Upstream {
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.unsent.is_empty()
+        self.unsent.is_empty() || self.is_lost()
     }
 
     pub fn is_lost(&self) -> bool {

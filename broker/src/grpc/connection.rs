@@ -89,7 +89,7 @@ pub async fn serve(ports: Arc<Ports>, socket: TcpStream, address: SocketAddr, li
         peer: Mutex::new(peer),
         dismissals: at_arrival.dismissals,
         leaving: handlers.stopping.child_token(),
-        upstreams: Upstreams::default(),
+        upstreams: Upstreams::of_one_client(ports.door.clone()),
         holders: Mutex::default(),
         is_heard: AtomicBool::new(false),
     });

@@ -5,9 +5,11 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::future::join_all;
 use gantry_grpc::{Channel, Client, Code, Status, header};
 use gantry_protocol::Dialer;
+use gantry_service::{Descriptor, Door};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tonic::{Request, Response};
@@ -24,15 +26,23 @@ const TELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Connections to other brokers, by address.
 #[derive(Default)]
-pub struct Upstreams(Mutex<HashMap<String, Slot>>);
+pub struct Upstreams {
+    slots: Mutex<HashMap<String, Slot>>,
+    /// Gives the descriptors, if the connections are one client's own. Those that all share are few.
+    door: Option<Door>,
+}
 
 /// Locked while it is dialled.
-type Slot = Arc<tokio::sync::Mutex<Option<Channel>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<(Channel, Option<Descriptor>)>>>;
 
 impl Upstreams {
+    pub fn of_one_client(door: Door) -> Self {
+        Self { slots: Mutex::default(), door: Some(door) }
+    }
+
     async fn channel(&self, dialer: &Dialer, address: &str) -> anyhow::Result<Channel> {
         let slot = {
-            let mut slots = self.0.lock();
+            let mut slots = self.slots.lock();
             if !slots.contains_key(address) {
                 slots.retain(|_, slot| Arc::strong_count(slot) > 1 || open(slot).is_some());
                 slots.insert(address.to_owned(), Slot::default());
@@ -40,15 +50,20 @@ impl Upstreams {
             slots[address].clone()
         };
         let mut slot = slot.lock().await;
-        match &*slot {
-            Some(channel) if !channel.is_closed() => Ok(channel.clone()),
-            _ => Ok(slot.insert(Channel::over(dialer.stream(address).await?).await?).clone()),
+        slot.take_if(|(channel, _)| channel.is_closed());
+        if let Some((channel, _)) = &*slot {
+            return Ok(channel.clone());
         }
+        let descriptor =
+            self.door.as_ref().map(|door| door.descriptor().context("too many files are open")).transpose()?;
+        let channel = Channel::over(dialer.stream(address).await?).await?;
+        *slot = Some((channel.clone(), descriptor));
+        Ok(channel)
     }
 }
 
 fn open(slot: &Slot) -> Option<Channel> {
-    slot.try_lock().ok()?.clone().filter(|channel| !channel.is_closed())
+    slot.try_lock().ok()?.as_ref().map(|(channel, _)| channel.clone()).filter(|channel| !channel.is_closed())
 }
 
 impl Call<'_> {
@@ -94,7 +109,7 @@ impl Call<'_> {
 
     /// Repeats the call to each master that this connection's polls were relayed to. Their answers change nothing.
     pub async fn tell_upstreams<Q: Clone, F: Future>(&self, request: &Q, make: impl Fn(Client, Request<Q>) -> F) {
-        let channels: Vec<_> = self.link.upstreams.0.lock().values().filter_map(open).collect();
+        let channels: Vec<_> = self.link.upstreams.slots.lock().values().filter_map(open).collect();
         if !channels.is_empty() && self.hops() < HOPS_MAX {
             let calls: Vec<_> =
                 channels.into_iter().map(|it| make(it.client(), self.passed_on(request.clone()))).collect();

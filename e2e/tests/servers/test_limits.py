@@ -167,6 +167,23 @@ def test_a_connection_past_the_limit_is_reset_at_once_and_the_others_go_on(serve
     assert probe(opened(server.port), server)
 
 
+def test_clients_cannot_take_the_descriptors_that_the_store_needs(broker, opened):
+    broker.process.stop()
+    broker.configure(mappedFileSizeCommitLog=MIB)
+    broker.start(["prlimit", "--nofile=1024"])
+    producer = opened(broker.port)
+    assert probe(producer, broker)
+
+    for _ in range(1100):
+        with suppress(ConnectionError):
+            opened(broker.port)
+    wait_for("each to be served or reset", lambda: connections(broker) + dismissed(broker, "connections") > 1100)
+
+    assert connections(broker) == 640
+    for _ in range(100):  # More segments than the store keeps open.
+        assert producer.call(Code.SEND_MESSAGE_V2, bytes(MIB), b=TOPIC, e=0).ok
+
+
 def test_a_pull_past_the_limit_of_held_ones_is_refused(broker, opened, record_property):
     before, connection = broker.process.resident_bytes(), opened(broker.port)
 

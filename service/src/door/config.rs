@@ -15,6 +15,10 @@ const CONNECTION_BYTES: usize = 20 << 10;
 /// Room for the largest frame on its way in, and another on its way out.
 const BUFFERED_BYTES_MIN: usize = 48 << 20;
 const BUFFERED_BYTES_WITHOUT_CONTAINER: usize = 256 << 20;
+/// The descriptors that clients never get: 64 each for the store's files, the metrics port, the replication port and
+/// the other servers, and 128 for sockets that are accepted and not yet turned away.
+const DESCRIPTORS_KEPT_MIN: usize = 384;
+const DESCRIPTORS_MIN: usize = 512;
 
 /// How a server takes connections.
 #[derive(Clone, Debug)]
@@ -23,6 +27,8 @@ pub struct DoorConfig {
     pub certificate: Option<Certificate>,
     pub tls_required: bool,
     pub connections_max: usize,
+    /// For clients' connections, and those that are dialled to relay their requests.
+    pub descriptors_max: usize,
     /// The most that all connections together may hold in buffers and unanswered requests.
     pub buffered_bytes_max: usize,
 }
@@ -51,12 +57,11 @@ impl DoorConfig {
             Some(bytes) => bytes,
             None => memory.map_or(BUFFERED_BYTES_WITHOUT_CONTAINER, |bytes| BUFFERED_BYTES_MIN.max(bytes / 4)),
         };
-        let descriptors = raise_descriptor_limit();
         Ok(Self {
             certificate: if mode == Mode::Disabled { None } else { Some(read_certificate(file)?) },
             tls_required: mode == Mode::Enforcing,
-            // Clients must not take the descriptors that the store and the other servers need.
-            connections_max: connections_max.min(descriptors - descriptors / 8),
+            connections_max,
+            descriptors_max: descriptors_for_clients(raise_descriptor_limit())?,
             buffered_bytes_max,
         })
     }
@@ -115,6 +120,13 @@ fn raise_descriptor_limit() -> usize {
     in_force.map_or(usize::MAX, |count| count as usize)
 }
 
+fn descriptors_for_clients(limit: usize) -> Result<usize, SettingsError> {
+    if limit < DESCRIPTORS_MIN {
+        return Err(SettingsError::OpenFiles { limit, needed: DESCRIPTORS_MIN });
+    }
+    Ok(limit - DESCRIPTORS_KEPT_MIN.max(limit / 8))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -129,6 +141,12 @@ mod tests {
         let modes = ["", "disabled", "enforcing"].map(|mode| read(&format!("tls.server.mode={mode}")).unwrap().0);
         let found = modes.map(|door| (door.certificate.is_some(), door.tls_required));
         assert_eq!(found, [(true, false), (false, false), (true, true)]);
+    }
+
+    #[test]
+    fn clients_leave_the_server_its_own_descriptors() {
+        let found = [511, 512, 1024, 65_536].map(|limit| descriptors_for_clients(limit).ok());
+        assert_eq!(found, [None, Some(128), Some(640), Some(57_344)]);
     }
 
     #[test]

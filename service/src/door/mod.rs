@@ -16,6 +16,7 @@ use gantry_protocol::tls::Certificate;
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, Opts, PullingGauge, Registry};
 use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
@@ -36,7 +37,7 @@ const WARNING_PERIOD: Duration = Duration::from_secs(1);
 /// Why a server closes a connection that it cannot answer.
 #[derive(Debug, thiserror::Error)]
 pub enum Dismissal {
-    #[error("the server has as many connections as maxConnections allows")]
+    #[error("the server has as many connections as maxConnections or its limit on open files allows")]
     Connections,
     #[error("connections hold more memory than maxBufferedBytes allows, and this one is among the slowest")]
     Memory,
@@ -59,12 +60,16 @@ impl Dismissal {
     }
 }
 
+/// The right to keep one socket open for a client.
+pub type Descriptor = OwnedSemaphorePermit;
+
 /// The way into one server, for all of its ports. Clones share it.
 #[derive(Clone)]
 pub struct Door {
     certificate: Option<Certificate>,
     tls_required: bool,
     seats: Arc<Seats>,
+    descriptors: Arc<Semaphore>,
     dismissals: IntCounterVec,
     warned: Arc<Mutex<Option<Instant>>>,
 }
@@ -92,12 +97,18 @@ impl Door {
         }
         registry.register(Box::new(dismissals.clone())).expect(VALID);
         let (certificate, tls_required) = (config.certificate.clone(), config.tls_required);
-        Self { certificate, tls_required, seats, dismissals, warned: Arc::default() }
+        let descriptors = Arc::new(Semaphore::new(config.descriptors_max.min(Semaphore::MAX_PERMITS)));
+        Self { certificate, tls_required, seats, descriptors, dismissals, warned: Arc::default() }
+    }
+
+    /// `None` if clients have all that they may.
+    pub fn descriptor(&self) -> Option<Descriptor> {
+        self.descriptors.clone().try_acquire_owned().ok()
     }
 
     /// Lets a client in, or closes its socket. Call it in the connection's own task.
     pub async fn enter(&self, socket: TcpStream, peer: SocketAddr) -> Option<(Stream, Seat)> {
-        let Some(seat) = self.seats.take() else {
+        let Some(seat) = self.descriptor().and_then(|descriptor| self.seats.take(descriptor)) else {
             // A reset fails the client's calls at once. After a clean close, some wait for their timeout.
             let _ = socket.set_zero_linger();
             self.dismiss(peer, Dismissal::Connections);

@@ -15,6 +15,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::Descriptor;
+
 /// What a connection may hold without being counted: the buffers of an idle one.
 const FREE_BYTES: usize = 8 << 10;
 /// The longest that others wait for pressed holders, which need only their next turn on a thread.
@@ -46,6 +48,7 @@ pub struct Seat {
     id: u64,
     holder: Arc<Holder>,
     seats: Arc<Seats>,
+    _descriptor: Descriptor,
 }
 
 impl Seats {
@@ -55,12 +58,12 @@ impl Seats {
     }
 
     /// `None` if all are taken.
-    pub fn take(self: &Arc<Self>) -> Option<Seat> {
+    pub fn take(self: &Arc<Self>, descriptor: Descriptor) -> Option<Seat> {
         let (id, holder) = (self.last_id.fetch_add(1, Relaxed), Arc::<Holder>::default());
         let mut holders = self.holders.lock();
         (holders.len() < self.count_max).then(|| {
             holders.insert(id, holder.clone());
-            Seat { id, holder, seats: self.clone() }
+            Seat { id, holder, seats: self.clone(), _descriptor: descriptor }
         })
     }
 
@@ -184,22 +187,26 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
+    fn take(seats: &Arc<Seats>) -> Option<Seat> {
+        seats.take(Arc::new(tokio::sync::Semaphore::new(1)).try_acquire_owned().unwrap())
+    }
+
     #[test]
     fn a_seat_is_free_again_once_dropped() {
         let seats = Seats::new(1, MIB);
-        let seat = seats.take().unwrap();
+        let seat = take(&seats).unwrap();
         seat.hold(FREE_BYTES + 5);
-        assert!(seats.take().is_none());
+        assert!(take(&seats).is_none());
         assert_eq!(seats.bytes(), 5);
         drop(seat);
         assert_eq!(seats.bytes(), 0);
-        assert!(seats.take().is_some());
+        assert!(take(&seats).is_some());
     }
 
     #[test]
     fn the_stalled_are_pressed_before_a_larger_holder_that_moves() {
         let seats = Seats::new(3, 8 * MIB);
-        let [idle, stalled, moving] = [(); 3].map(|()| seats.take().unwrap());
+        let [idle, stalled, moving] = [(); 3].map(|()| take(&seats).unwrap());
         idle.hold(FREE_BYTES);
         stalled.hold(4 * MIB);
         std::thread::sleep(Duration::from_millis(200));

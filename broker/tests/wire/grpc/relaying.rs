@@ -63,6 +63,19 @@ async fn a_group_without_the_topic_is_a_full_access_point() {
 }
 
 #[tokio::test]
+async fn a_relayed_poll_takes_one_of_the_clients_descriptors() {
+    for (descriptors, expected) in [(2, Code::HaNotAvailable), (3, Code::MessageNotFound)] {
+        let cluster = Cluster::new();
+        let _b = Master::start(&cluster, B, Some(1), |_| {}).await;
+        // Its admin and its SDK have one each.
+        let a = Master::start(&cluster, A, None, |config| config.door.descriptors_max = descriptors).await;
+        let request = ReceiveMessageRequest { long_polling_timeout: time(Duration::ZERO), ..poll(B) };
+        assert_eq!(a.sdk.receive(request).await.0, expected);
+        a.sdk.sent(message("over the connection that all share")).await;
+    }
+}
+
+#[tokio::test]
 async fn a_slave_is_a_full_access_point_and_in_no_route() {
     let (cluster, master) = Master::alone(1).await;
     let (slave, _) = cluster.start(1, Role::Slave).await;
