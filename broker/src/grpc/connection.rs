@@ -63,9 +63,20 @@ pub struct Link {
     pub leaving: CancellationToken,
     /// For its polls that are relayed, which the next broker then counts against this client alone.
     pub upstreams: Upstreams,
-    /// The groups and holders that were given messages with automatic renewal, and whether through another broker.
-    holders: Mutex<BTreeMap<(String, String, bool), Held>>,
+    /// The groups and holders that were given messages with automatic renewal.
+    holders: Mutex<BTreeMap<(String, String), Holding>>,
     is_heard: AtomicBool,
+}
+
+struct Holding {
+    /// When its first messages were taken, if another broker relays them.
+    relayed_from_ms: Option<u64>,
+    _held: Held,
+}
+
+enum End {
+    HungUp,
+    Broken,
 }
 
 /// An id that no Remoting connection has.
@@ -107,8 +118,8 @@ pub async fn serve(ports: Arc<Ports>, socket: TcpStream, address: SocketAddr, li
     let (mut connection, seat) = (pin!(connection), &link.memory.seat);
     let serving = async {
         tokio::select! {
-            // A hang-up can cut a reply off too. Only a relaying broker hangs up in good order on a client that goes on.
-            outcome = seat.with_room(connection.as_mut()) => return outcome.inspect(|()| link.release_holders(false)),
+            // A hang-up can cut a reply off too.
+            outcome = seat.with_room(connection.as_mut()) => return outcome.inspect(|()| link.release_holders(End::HungUp)),
             () = link.leaving.cancelled() => {}
             () = until_relieved(orders.clone(), at_arrival.duty) => {}
             () = link.until_idle() => {}
@@ -127,7 +138,7 @@ pub async fn serve(ports: Arc<Ports>, socket: TcpStream, address: SocketAddr, li
     };
     if let Err(error) = outcome {
         debug!(client = %address, %error, "lost a connection");
-        link.release_holders(true);
+        link.release_holders(End::Broken);
     }
     link.leaving.cancel();
     handlers.disconnected(&link.peer.lock(), false);
@@ -155,16 +166,25 @@ async fn until_relieved(mut orders: watch::Receiver<Orders>, at_arrival: Duty) {
 }
 
 impl Link {
-    pub fn note_holder(&self, group: &str, holder: String, is_relayed: bool) {
+    pub fn note_holder(&self, group: &str, holder: String, relayed_from_ms: Option<u64>) {
         let bytes = HOLDER_BYTES + group.len() + holder.len();
-        self.holders.lock().entry((group.to_owned(), holder, is_relayed)).or_insert_with(|| self.memory.note(bytes));
+        let mut holders = self.holders.lock();
+        let holding = holders.entry((group.to_owned(), holder));
+        let holding = holding.or_insert_with(|| Holding { relayed_from_ms, _held: self.memory.note(bytes) });
+        // Polls end in any order.
+        holding.relayed_from_ms = holding.relayed_from_ms.min(relayed_from_ms);
     }
 
     /// A reply may have been lost with the connection, and its client's heartbeats would keep those messages hidden.
-    fn release_holders(&self, relayed_too: bool) {
-        if !self.leaving.is_cancelled() {
-            for (group, holder, _) in self.holders.lock().keys().filter(|(.., is_relayed)| relayed_too || !is_relayed) {
-                self.ports.handlers.pop.release(group, holder);
+    fn release_holders(&self, end: End) {
+        if self.leaving.is_cancelled() {
+            return;
+        }
+        for ((group, holder), holding) in self.holders.lock().iter() {
+            match (holding.relayed_from_ms, &end) {
+                // A relaying broker hangs up alike on a client that it has lost, and on one that goes on elsewhere.
+                (Some(taken_ms), End::HungUp) => self.ports.handlers.pop.doubt(group, holder, taken_ms),
+                _ => self.ports.handlers.pop.release(group, holder),
             }
         }
     }

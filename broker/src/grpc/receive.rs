@@ -68,10 +68,9 @@ impl Call<'_> {
             allowance: self.peer.allowance.clone(),
         };
         let received = self.handlers().pop.receive(receive, self.until_away()).await.map_err(status::of)?;
-        if received.is_empty() {
-            return Err(nothing());
-        } else if request.auto_renew {
-            self.link.note_holder(group, self.holder(), self.hops() > 0);
+        let taken_ms = received.iter().next().ok_or_else(nothing)?.handle.taken_ms;
+        if request.auto_renew {
+            self.link.note_holder(group, self.holder(), (self.hops() > 0).then_some(taken_ms));
         }
         Ok(self.replies(received, queue.topic.clone().unwrap_or_default(), &request))
     }

@@ -121,6 +121,13 @@ impl Pop {
             desks.ring(group, None);
         }
     }
+
+    /// The client may never have got what was taken for it from `taken_ms` on, so that is no longer held.
+    pub fn doubt(&self, group: &str, client_id: &str, taken_ms: u64) {
+        let holders = vec![name_hash(client_id.as_bytes())];
+        // If the log will not take this, they come back when the client goes, or at the end of the hold.
+        let _ = self.0.parts.store.lock().release(group, holders, taken_ms, crate::now_ms() + DOUBT_MS);
+    }
 }
 
 impl Engine {

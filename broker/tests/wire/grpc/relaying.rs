@@ -76,6 +76,23 @@ async fn a_relayed_poll_takes_one_of_the_clients_descriptors() {
 }
 
 #[tokio::test]
+async fn what_was_relayed_to_a_push_consumer_that_was_then_cut_off_returns_though_it_lives_on() {
+    let (_cluster, a, b) = two_groups([None, Some(1)]).await;
+    b.sdk.sent(message("direct")).await;
+    b.sdk.gather(pushed(B), 1).await;
+    tokio::time::sleep(Duration::from_millis(2)).await;
+    b.sdk.sent(message("relayed")).await;
+    let mut cut_off = b.sdk.clone();
+    cut_off.channel = Sdk::of(&a.broker).await.channel;
+    assert_eq!(texts(&cut_off.gather(pushed(B), 1).await), ["relayed"]);
+    drop(cut_off);
+
+    assert_eq!((b.sdk.heartbeat().await, b.sdk.visible(poll(B)).await), (Code::Ok, vec![]));
+    let request = ReceiveMessageRequest { long_polling_timeout: time(MINUTE), ..poll(B) };
+    assert_eq!(texts(&b.sdk.receive(request).await.1), ["relayed"]);
+}
+
+#[tokio::test]
 async fn a_slave_is_a_full_access_point_and_in_no_route() {
     let (cluster, master) = Master::alone(1).await;
     let (slave, _) = cluster.start(1, Role::Slave).await;
