@@ -9,14 +9,14 @@ mod values;
 
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gantry_access::AccessConfig;
 use gantry_protocol::Dialer;
 use gantry_protocol::live;
 use gantry_replication::Size;
-use gantry_service::{DoorConfig, LogFormat, Settings, SettingsError, parse_addresses, parse_name};
+use gantry_service::{DoorConfig, Settings, SettingsError, parse_addresses, parse_name};
 use gantry_store::{Flush, Options, WhenFull};
 
 pub use self::external::External;
@@ -115,12 +115,9 @@ impl Config {
         Size { members: 1 + self.slaves, in_sync_min }
     }
 
-    /// Reads `file`, and logs the keys in it that have no effect. `namesrv_flag` is the value of `-n`.
-    pub fn load(file: Option<&Path>, namesrv_flag: Option<&str>) -> anyhow::Result<Self> {
-        let mut settings = Settings::load(file)?;
+    /// Logs the keys that have no effect. `namesrv_flag` is the value of `-n`.
+    pub fn load(mut settings: Settings, namesrv_flag: Option<&str>) -> anyhow::Result<Self> {
         let config = Self::read(&mut settings, namesrv_flag, std::env::var("NAMESRV_ADDR").ok().as_deref())?;
-        // The logs have begun in it already.
-        LogFormat::read(&mut settings)?;
         settings.report_unread();
         Ok(config)
     }

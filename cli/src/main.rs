@@ -33,7 +33,7 @@ mod why;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use gantry_service::LogFormat;
+use gantry_service::{LogFormat, Settings};
 use tokio::runtime;
 
 use exit::Exit;
@@ -109,13 +109,15 @@ enum Verb {
 fn main() -> ExitCode {
     let Cli { verb, json } = Cli::parse();
     output::use_json(json);
-    let log_format = match &verb {
-        Verb::Broker(args) => args.common.log_format(),
-        Verb::Namesrv(args) => args.common.log_format(),
-        _ => LogFormat::Text,
+    let settings = match &verb {
+        Verb::Broker(args) => args.common.settings(),
+        Verb::Namesrv(args) => args.common.settings(),
+        _ => Ok(Default::default()),
     };
+    let log_format = settings.as_ref().map_or(LogFormat::Text, |(_, format)| *format);
     gantry_service::init_logging(log_format);
-    match run(verb).and_then(|()| terminal::check_output()) {
+    let outcome = settings.map_err(anyhow::Error::from).and_then(|(settings, _)| run(verb, settings));
+    match outcome.and_then(|()| terminal::check_output()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             match log_format {
@@ -131,7 +133,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(verb: Verb) -> anyhow::Result<()> {
+/// `settings` are those of a server, and empty for any other command.
+fn run(verb: Verb, settings: Settings) -> anyhow::Result<()> {
     let has_no_results = matches!(
         verb,
         Verb::Dev(_)
@@ -153,8 +156,8 @@ fn run(verb: Verb) -> anyhow::Result<()> {
         match verb {
             Verb::Dev(args) => dev::run(args).await,
             Verb::Broker(server::BrokerArgs { verb: Some(verb), .. }) => member::run(verb).await,
-            Verb::Broker(args) => server::run_broker(args).await,
-            Verb::Namesrv(args) => server::run_namesrv(args).await,
+            Verb::Broker(args) => server::run_broker(args, settings).await,
+            Verb::Namesrv(args) => server::run_namesrv(args, settings).await,
             Verb::Status(scope) => status::run(scope).await,
             Verb::Top(args) => top::run(args).await,
             Verb::Lag(args) => lag::run(args).await,

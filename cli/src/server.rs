@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use gantry_broker::Broker;
 use gantry_namesrv::NameServer;
-use gantry_service::{LogFormat, Settings};
+use gantry_service::{LogFormat, Settings, SettingsError};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -37,9 +37,11 @@ pub struct Common {
 }
 
 impl Common {
-    /// What is wrong with the file is told when the server reads it.
-    pub fn log_format(&self) -> LogFormat {
-        Settings::load(self.config.as_deref()).and_then(|mut file| LogFormat::read(&mut file)).unwrap_or_default()
+    /// Reads the file, which may be a pipe, and the one key in it that is needed before anything can be logged.
+    pub fn settings(&self) -> Result<(Settings, LogFormat), SettingsError> {
+        let mut settings = Settings::load(self.config.as_deref())?;
+        let log_format = LogFormat::read(&mut settings)?;
+        Ok((settings, log_format))
     }
 
     fn stop_request(&self) -> io::Result<impl Future<Output = ()>> {
@@ -54,9 +56,9 @@ impl Common {
     }
 }
 
-pub async fn run_broker(BrokerArgs { common, namesrv, .. }: BrokerArgs) -> anyhow::Result<()> {
+pub async fn run_broker(BrokerArgs { common, namesrv, .. }: BrokerArgs, settings: Settings) -> anyhow::Result<()> {
     let mut stop_request = pin!(common.stop_request()?);
-    let config = gantry_broker::Config::load(common.config.as_deref(), namesrv.as_deref())?;
+    let config = gantry_broker::Config::load(settings, namesrv.as_deref())?;
     // A start can wait for long, on a name server for one. Leaving it midway is no worse than a crash.
     let broker = tokio::select! {
         started = Broker::start(config) => started?,
@@ -66,9 +68,9 @@ pub async fn run_broker(BrokerArgs { common, namesrv, .. }: BrokerArgs) -> anyho
     broker.stop().await
 }
 
-pub async fn run_namesrv(NamesrvArgs { common }: NamesrvArgs) -> anyhow::Result<()> {
+pub async fn run_namesrv(NamesrvArgs { common }: NamesrvArgs, settings: Settings) -> anyhow::Result<()> {
     let stop_request = common.stop_request()?;
-    let server = NameServer::start(&gantry_namesrv::Config::load(common.config.as_deref())?)?;
+    let server = NameServer::start(&gantry_namesrv::Config::load(settings)?)?;
     stop_request.await;
     server.stop().await;
     Ok(())

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::Path;
 use std::time::Duration;
 
 use gantry_access::AccessConfig;
 use gantry_protocol::{Dialer, live};
-use gantry_service::{DoorConfig, LogFormat, Settings, SettingsError, parse_name, split_list};
+use gantry_service::{DoorConfig, Settings, SettingsError, parse_name, split_list};
 
 use crate::ExternalBrokers;
 
@@ -39,9 +38,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads `file`, and logs the keys in it that have no effect.
-    pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
-        let mut file = Settings::load(file)?;
+    /// Logs the keys that have no effect.
+    pub fn load(mut file: Settings) -> Result<Self, SettingsError> {
         let listen_port = file.number("listenPort", 1..=u16::MAX)?.unwrap_or(LISTEN_PORT);
         let parse_names = |text: &str| split_list(text).map(parse_name).collect();
         let access = AccessConfig::read(&mut file)?;
@@ -60,8 +58,6 @@ impl Config {
             awaited_brokers: file.get("waitForBrokers", parse_names)?.unwrap_or_default(),
             wait_max: Duration::from_secs(file.number("waitSecondsForService", 0..=3600)?.unwrap_or(45)),
         };
-        // The logs have begun in it already.
-        LogFormat::read(&mut file)?;
         file.report_unread();
         Ok(config)
     }

@@ -16,7 +16,7 @@ async fn start(cluster_id: Option<&str>) -> (NameServer, Connection) {
         listen_port: 0,
         metrics_port: 0,
         cluster_id: cluster_id.map(str::to_owned),
-        ..Config::load(None).unwrap()
+        ..Config::load(Default::default()).unwrap()
     };
     let server = NameServer::start(&config).unwrap();
     let connection = Connection::connect(server.address()).await.unwrap();

@@ -15,7 +15,7 @@ const NEVER: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn name_server(port: u16) -> NameServer {
-    let defaults = Config::load(None).unwrap();
+    let defaults = Config::load(Default::default()).unwrap();
     let config = Config { bind_address: Ipv4Addr::LOCALHOST.into(), listen_port: port, metrics_port: 0, ..defaults };
     NameServer::start(&config).unwrap()
 }

@@ -32,7 +32,7 @@ impl Cluster {
             listen_port: 0,
             metrics_port: 0,
             listener_ports: [("office".into(), 0)].into(),
-            ..gantry_namesrv::Config::load(None).unwrap()
+            ..gantry_namesrv::Config::load(Default::default()).unwrap()
         };
         adjust(&mut config);
         Self { name_server: NameServer::start(&config).unwrap(), dir: TempDir::new().unwrap() }
@@ -45,7 +45,7 @@ impl Cluster {
 
     /// A member of `broker-a`, which keeps its folder from one start to the next.
     pub fn config(&self, id: u64, role: Role) -> Config {
-        let mut config = Config::load(None, Some(&self.address())).unwrap();
+        let mut config = Config::load(Default::default(), Some(&self.address())).unwrap();
         (config.name, config.id, config.role) = ("broker-a".into(), id, role);
         (config.bind_address, config.store.dir) = (Ipv4Addr::LOCALHOST, self.dir.path().join(id.to_string()));
         (config.listen_port, config.vip_port, config.replication_port, config.metrics_port) = (0, 0, 0, 0);

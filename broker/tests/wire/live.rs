@@ -102,7 +102,8 @@ async fn a_bad_value_or_another_key_changes_nothing_and_the_dump_has_only_live_k
     let cluster = Cluster::new();
     let file = cluster.dir.path().join("broker.conf");
     std::fs::write(&file, "whenFull=DropOldest\nsomePassword=hunter2\n").unwrap();
-    let live_text = Config::load(Some(&file), Some("unused:1")).unwrap().live_text;
+    let live_text =
+        Config::load(gantry_service::Settings::load(Some(&file)).unwrap(), Some("unused:1")).unwrap().live_text;
     let (_broker, client) = start(Config { live_text, ..cluster.config(0, Role::AsyncMaster) }).await;
     for (line, remark) in [
         ("storePathRootDir=/hunter2", "storePathRootDir cannot change while the broker runs"),

@@ -79,7 +79,8 @@ async fn an_external_name_server_gets_a_listeners_address_and_no_key_and_one_tha
         r#"initAuthenticationUser={"username":"admin","password":"admin-admin"}"#.into(),
     ];
     std::fs::write(&file, settings.join("\n")).unwrap();
-    let external = Config::load(Some(&file), Some(&other.address())).unwrap().external;
+    let external =
+        Config::load(gantry_service::Settings::load(Some(&file)).unwrap(), Some(&other.address())).unwrap().external;
     let cluster = Cluster::with(|config| config.access = access(Mode::Required));
     let shop = Guarded::with(cluster, |config| config.external = external).await;
     assert_eq!(shop.broker.readiness(), Ok(()));
