@@ -79,7 +79,7 @@ impl Guard {
 
     /// Takes in changes to the admin's key and to the users. Call it every second.
     pub fn tick(&self) {
-        self.refresh_admin(crate::now_ms());
+        self.refresh_admin(gantry_service::now_ms());
         self.refresh_users();
     }
 
@@ -161,7 +161,7 @@ mod tests {
             let mut caller = guard.caller(([127, 0, 0, 1], 1).into());
             let mut admits = |key: &Credentials| caller.admit(&key.sign(&Command::new(GET_STANDING))).is_ok();
             assert_eq!([admits(&new), admits(&old)], [false, true]);
-            (0..2).for_each(|_| guard.refresh_admin(crate::now_ms() - u64::from(seconds_ago) * 1000));
+            (0..2).for_each(|_| guard.refresh_admin(gantry_service::now_ms() - u64::from(seconds_ago) * 1000));
             assert_eq!([admits(&old), admits(&new)], [is_old_good, true]);
         }
     }

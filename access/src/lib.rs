@@ -26,8 +26,3 @@ pub use guard::{Guard, UserEntries};
 pub use keys::{KeySource, read_credentials};
 pub use proof::Proof;
 pub use rights::Act;
-
-/// Milliseconds since 1970, by the wall clock.
-fn now_ms() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}

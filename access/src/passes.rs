@@ -48,7 +48,7 @@ impl Pass {
 
     #[inline]
     pub fn is_in_date(&self) -> bool {
-        self.until_ms.is_none_or(|until_ms| crate::now_ms() < until_ms)
+        self.until_ms.is_none_or(|until_ms| gantry_service::now_ms() < until_ms)
     }
 }
 

@@ -18,7 +18,7 @@ use tracing::info;
 
 use crate::config::{Config, Role, RosterPlace};
 use crate::connection;
-use crate::duty::{self, Steward};
+use crate::duty::Duty;
 use crate::handlers::Handlers;
 use crate::live::Live;
 use crate::metrics::{Metrics, Scraper};
@@ -27,6 +27,7 @@ use crate::readiness::Readiness;
 use crate::registration::{self, Registrar};
 use crate::replication::{Replication, Running, Surroundings};
 use crate::stable::{self, Accepted, GroupPorts, Service};
+use crate::steward::{self, Steward};
 use crate::{grpc, scaling, topics};
 
 const TICK_PERIOD: Duration = Duration::from_secs(1);
@@ -143,8 +144,8 @@ impl Broker {
     pub async fn stop(mut self) -> anyhow::Result<()> {
         self.handlers.offsets.log_pending();
         let has_handed_over = self.handlers.replication.retire().await;
-        duty::until_relieved(self.handlers.orders.subscribe(), has_handed_over).await;
-        let is_serving = self.handlers.orders.borrow().duty == duty::Duty::Serve;
+        steward::until_relieved(self.handlers.orders.subscribe(), has_handed_over).await;
+        let is_serving = self.handlers.orders.borrow().duty == Duty::Serve;
         self.registrar.stop().await;
         self.handlers.stopping.cancel();
         self.clients.close();

@@ -24,6 +24,8 @@ pub use self::role::{Role, RosterPlace};
 use self::role::{read_group_grpc_port, read_group_port, read_role, read_roster, read_size};
 use self::values::{parse_dir, parse_host, parse_hours, parse_levels, parse_millis, parse_retention};
 
+/// The furthest ahead that a message can be due: a leap year.
+pub const DELAY_MS_MAX: u64 = 366 * 24 * 3_600_000;
 const LISTEN_PORT: u16 = 10911;
 const METRICS_PORT: u16 = 5557;
 const GRPC_PORT: u16 = 8081;

@@ -106,7 +106,7 @@ impl Handlers {
             request::QUERY_CONSUMER_OFFSET => self.offsets.query(peer, fields),
             request::UPDATE_CONSUMER_OFFSET => self.offsets.update(frame),
             request::INVOKE_BROKER_TO_RESET_OFFSET => self.resets.reset(peer, fields),
-            request::LOCK_BATCH_MQ => self.locks.grant(&peer.caller, command.json()?, crate::now_ms()),
+            request::LOCK_BATCH_MQ => self.locks.grant(&peer.caller, command.json()?, gantry_service::now_ms()),
             request::UNLOCK_BATCH_MQ => Ok(self.locks.release(command.json()?)),
 
             request::POP_MESSAGE => self.pop.answer_pop(peer, fields),

@@ -33,6 +33,7 @@ mod scaling;
 mod space;
 mod stable;
 mod status;
+mod steward;
 mod survey;
 mod tables;
 mod topics;
@@ -41,8 +42,3 @@ mod users;
 
 pub use broker::Broker;
 pub use config::{Config, External, Role, RosterPlace};
-
-/// Milliseconds since 1970, by the wall clock.
-fn now_ms() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}

@@ -49,7 +49,7 @@ impl Lookups {
             let stored_ms = stored_ms.clone();
             let find = Find { topic: &topic, key: &key, by, stored_ms, messages_max, bytes_max: FOUND_BYTES_MAX };
             // The index is never behind what has committed.
-            let (indexed_to, indexed_ms) = (store.progress().borrow().committed, crate::now_ms());
+            let (indexed_to, indexed_ms) = (store.progress().borrow().committed, gantry_service::now_ms());
             let mut records = Vec::new();
             let reply = match store.find(&find, io, &mut records)? {
                 0 => Refused::new(reply::QUERY_NOT_FOUND, "no message has this key in that time").into(),

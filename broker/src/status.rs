@@ -60,7 +60,7 @@ impl Mornings {
 impl Status {
     pub fn new(store: Store, disk: DiskReads, gate: Gate, live: Live, traffic: Traffic) -> Self {
         let mornings = Arc::new(Mutex::new(Mornings { day: Zoned::now().date(), ..Mornings::default() }));
-        Self { store, disk, gate, live, traffic, started_ms: crate::now_ms(), mornings }
+        Self { store, disk, gate, live, traffic, started_ms: gantry_service::now_ms(), mornings }
     }
 
     pub fn tick(&self) {
@@ -78,7 +78,7 @@ impl Status {
         self.traffic.gather();
         let (taken, given) = (self.traffic.total(Of::AllIn), self.traffic.total(Of::AllOut));
         let (mornings, progress) = (*self.mornings.lock(), *self.store.progress().borrow());
-        let (space, vitals, now_ms) = (self.store.space()?, self.store.vitals(), crate::now_ms());
+        let (space, vitals, now_ms) = (self.store.space()?, self.store.vitals(), gantry_service::now_ms());
         let used = 1.0 - space.free_bytes as f64 / space.total_bytes.max(1) as f64;
         let overdue_ms = vitals.next_timer_ms.map_or(0, |due_ms| now_ms.saturating_sub(due_ms));
         let figures = [
@@ -165,7 +165,7 @@ impl Status {
     }
 
     pub fn delete_expired(&self, peer: &Peer) -> Answer {
-        Answer::once(self.disk.run(peer, |store| Ok(store.delete_expired(crate::now_ms())?)))
+        Answer::once(self.disk.run(peer, |store| Ok(store.delete_expired(gantry_service::now_ms())?)))
     }
 }
 

@@ -37,7 +37,7 @@ impl Users {
 
     pub fn put(&self, command: &Command<'_>) -> Result<Answer, Refused> {
         let put: PutUser = command.json()?;
-        self.edit(&put.user.name.clone(), |old| Account::after(old, put, crate::now_ms()).map(Some))
+        self.edit(&put.user.name.clone(), |old| Account::after(old, put, gantry_service::now_ms()).map(Some))
     }
 
     /// A user that is not there counts as deleted.

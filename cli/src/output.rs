@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gantry_protocol::survey::Rate;
+use gantry_service::now_ms;
 use indicatif::{BinaryBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -66,10 +67,6 @@ pub fn time(epoch_ms: u64) -> String {
 pub fn span(ms: u64) -> String {
     let rounded = if ms < 1000 { Duration::from_millis(ms) } else { Duration::from_secs(ms / 1000) };
     humantime::format_duration(rounded).to_string().split(' ').take(2).collect()
-}
-
-pub fn now_ms() -> u64 {
-    Timestamp::now().as_millisecond().cast_unsigned()
 }
 
 /// The time since then.

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -207,7 +207,7 @@ impl Producer {
 
     /// A send under the one-letter field names.
     fn request<'a>(&self, queue: &Queue, body: &'a [u8]) -> Command<'a> {
-        let born_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let born_ms = gantry_service::now_ms();
         Command::new(request::SEND_MESSAGE_V2)
             .with("a", "gantry-send") // The producer group.
             .with("b", &self.topic)

@@ -93,7 +93,7 @@ impl View {
         }
         topics.sort_by(|one, other| other.rate.messages_per_second.total_cmp(&one.rate.messages_per_second));
         lags.sort_by_key(|row| Reverse((row.lag, row.rate.messages_per_second as u64)));
-        Self { time_ms: output::now_ms(), brokers, problems, topics, lags }
+        Self { time_ms: gantry_service::now_ms(), brokers, problems, topics, lags }
     }
 
     /// How long each of the two lists may be. What one leaves, the other gets.

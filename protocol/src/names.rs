@@ -17,10 +17,10 @@ pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 /// Every broker of Apache's registers this topic, and none of Gantry's does, so its route tells them apart.
 pub const APACHE_ONLY_TOPIC: &str = "SELF_TEST_TOPIC";
 
-const TOPIC_BYTES_MAX: usize = 127;
+pub const TOPIC_BYTES_MAX: usize = 127;
 pub const GROUP_TOPIC_BYTES_MAX: usize = 255;
 /// With a longer name, its retries would be stored in a form that only recent Java clients read.
-const GROUP_BYTES_MAX: usize = TOPIC_BYTES_MAX - RETRY_PREFIX.len();
+pub const GROUP_BYTES_MAX: usize = TOPIC_BYTES_MAX - RETRY_PREFIX.len();
 const CLIENT_ID_BYTES_MAX: usize = 1024;
 
 /// Whether the topic holds a group's retries or dead letters.

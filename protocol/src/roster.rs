@@ -10,6 +10,8 @@ pub const ROSTER_ANNOTATION: &str = "mq.gantry.dev/roster";
 /// A group's stable address has this many ports, this far apart, which all lead to its master.
 pub const PORT_COUNT: u16 = 3;
 pub const PORT_STEP: u16 = 10;
+/// How far the last lies above the first.
+pub const PORT_SPAN: u16 = (PORT_COUNT - 1) * PORT_STEP;
 
 /// Those ports. The VIP port of each leads there too.
 pub fn stable_ports(first: u16) -> impl Iterator<Item = u16> {

@@ -1,6 +1,7 @@
 //! What every Gantry server needs around its real work: a settings file, logs, listening sockets, TLS and limits
 //! for those who connect, probes, and the signal to stop. Nothing here knows RocketMQ's requests.
 
+mod clock;
 mod door;
 mod files;
 mod listen;
@@ -11,6 +12,7 @@ mod process;
 mod settings;
 mod values;
 
+pub use clock::now_ms;
 pub use door::{Descriptor, Dismissal, Door, DoorConfig, Seat, read_trust};
 pub use files::{Unreadable, read_text};
 pub use listen::{BindError, accept, bind};

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use gantry_protocol::roster::{PORT_SPAN, stable_ports};
 use gantry_replication::Part;
 use gantry_service::{Settings, SettingsError, parse_name};
 
 use super::values::parse_dir;
 use super::{GRPC_PORT, LISTEN_PORT};
-use crate::stable;
 
 /// A broker's part in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +66,12 @@ pub fn read_group_port(
 ) -> Result<Option<u16>, SettingsError> {
     const KEY: &str = "groupListenPort";
     let Some(RosterPlace::File(_)) = roster else { return Ok(None) };
-    let Some(first) = file.number(KEY, 3..=u16::MAX - stable::PORT_SPAN)? else {
+    let Some(first) = file.number(KEY, 3..=u16::MAX - PORT_SPAN)? else {
         return Err(
             file.invalid(KEY, "with rosterFile, give all members one port here, at which clients reach the master")
         );
     };
-    if stable::ports(first).any(|port| matches!(port.abs_diff(own), 0 | 2)) {
+    if stable_ports(first).any(|port| matches!(port.abs_diff(own), 0 | 2)) {
         let problem =
             "the master listens on this port, 10 and 20 above it, and 2 below each; move listenPort clear of them";
         return Err(file.invalid(KEY, problem));
@@ -83,7 +83,7 @@ pub fn read_group_port(
 pub fn read_group_grpc_port(file: &mut Settings, group_port: u16, own: u16) -> Result<u16, SettingsError> {
     const KEY: &str = "groupGrpcPort";
     let first = file.moving_port(KEY, GRPC_PORT, LISTEN_PORT, group_port)?;
-    if first > u16::MAX - stable::PORT_SPAN || stable::ports(first).any(|port| port == own) {
+    if first > u16::MAX - PORT_SPAN || stable_ports(first).any(|port| port == own) {
         let problem = "the master listens on this port, and 10 and 20 above it; keep those clear of grpcServerPort";
         return Err(file.invalid(KEY, problem));
     }

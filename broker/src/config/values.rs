@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gantry_service::{parse_time, split_list};
 
-use crate::produce::DELAY_MS_MAX;
+use super::DELAY_MS_MAX;
 
 pub fn parse_host(text: &str) -> Result<String, String> {
     let is_valid = match text.parse::<Ipv4Addr>() {

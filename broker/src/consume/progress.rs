@@ -123,7 +123,7 @@ impl GroupReports {
                     "minTimeStamp": time(Some(bounds.min.0)).unwrap_or(-1),
                     "maxTimeStamp": time(bounds.max.0.checked_sub(1)).unwrap_or(-1),
                     "consumeTimeStamp": time(Some(next.saturating_sub(1).max(bounds.min.0))).unwrap_or(-1),
-                    "delayTime": time(Some(next)).map_or(0, |ms| crate::now_ms().cast_signed() - ms),
+                    "delayTime": time(Some(next)).map_or(0, |ms| gantry_service::now_ms().cast_signed() - ms),
                     "messageQueue": queue,
                 })
             });

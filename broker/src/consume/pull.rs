@@ -135,7 +135,8 @@ impl Pulls {
     /// Whether the pull is far behind while messages are coming in.
     fn should_give_way(&self, pull: &Pull) -> bool {
         let log = self.store.lock();
-        log.is_in_older_segment(&pull.topic, pull.queue, pull.from) && log.newest_ms() + QUIET_MS > crate::now_ms()
+        log.is_in_older_segment(&pull.topic, pull.queue, pull.from)
+            && log.newest_ms() + QUIET_MS > gantry_service::now_ms()
     }
 
     async fn catch_up(self: Arc<Self>, peer: Peer, position: Position, pull: Pull) -> Result<Reply, Refused> {

@@ -8,7 +8,7 @@ use gantry_store::Change;
 use serde::Deserialize;
 
 use super::groups::from_config;
-use crate::produce::DELAY_MS_MAX;
+use crate::config::DELAY_MS_MAX;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -10,7 +10,7 @@ use gantry_protocol::record::{PROPERTIES_BYTES_MAX, sys_flag};
 
 use super::status;
 use super::vocabulary::{self as word, is_reserved};
-use crate::produce::DELAY_MS_MAX;
+use crate::config::DELAY_MS_MAX;
 
 /// Leaves room for what the broker adds on the way in, and to a dead letter.
 const GIVEN_PROPERTIES_BYTES_MAX: usize = PROPERTIES_BYTES_MAX - 1024;

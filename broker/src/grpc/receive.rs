@@ -127,7 +127,7 @@ impl Call<'_> {
             Some(Content::Message(message))
         });
         let all = [Content::Status(Status::ok())].into_iter().chain(messages);
-        reply_with(all.chain([Content::DeliveryTimestamp(timestamp(crate::now_ms()))]))
+        reply_with(all.chain([Content::DeliveryTimestamp(timestamp(gantry_service::now_ms()))]))
     }
 
     pub async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatResponse, Status> {

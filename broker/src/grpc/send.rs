@@ -160,7 +160,7 @@ impl Call<'_> {
         messages: &[Message],
     ) -> (Vec<SendResultEntry>, BoxFuture<'static, Receipts<(usize, MessageType)>>) {
         let (handlers, local, arena) = (self.handlers(), self.look_at(topic), Bump::new());
-        let (settings, now_ms) = (handlers.producers.live.get(), crate::now_ms());
+        let (settings, now_ms) = (handlers.producers.live.get(), gantry_service::now_ms());
         let queues = local.write_queues.unwrap_or(settings.config.default_queues);
         let mut bodies = Bodies::new(settings.config.message_bytes_max);
         let read = |message| {

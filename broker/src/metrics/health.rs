@@ -76,14 +76,14 @@ pub fn storage(page: &mut Page, store: &Store) {
     }
     if let Some(oldest_ms) = store.oldest_ms() {
         let mut family = page.gauge("rocketmq_storage_message_reserve_time_milliseconds", "The oldest message's age");
-        family.put(&STORAGE, crate::now_ms().saturating_sub(oldest_ms));
+        family.put(&STORAGE, gantry_service::now_ms().saturating_sub(oldest_ms));
     }
 }
 
 /// Timers and transactions.
 pub fn held(page: &mut Page, store: &Store, series_max: usize) {
     let vitals = store.vitals();
-    let late_ms = vitals.next_timer_ms.map_or(0, |due_ms| crate::now_ms().saturating_sub(due_ms));
+    let late_ms = vitals.next_timer_ms.map_or(0, |due_ms| gantry_service::now_ms().saturating_sub(due_ms));
     page.gauge("rocketmq_timer_dequeue_latency_milliseconds", "How late the next timer is").put(&STORAGE, late_ms);
     if let Ok(count) = store.count_timers(TIMERS_COUNTED_MAX) {
         page.gauge("rocketmq_timing_messages", "Pending timers and retries, up to a million").put(&STORAGE, count);

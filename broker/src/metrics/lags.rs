@@ -108,7 +108,7 @@ impl StoreTimes {
             self.known.insert(key, stored_ms);
             Some(stored_ms)
         };
-        let now_ms = crate::now_ms();
+        let now_ms = gantry_service::now_ms();
         let mut age = |topic: &str, places: &[(u32, QueueOffset)]| {
             let known = places.iter().filter_map(|&(queue, offset)| stored_ms(topic, queue, offset));
             known.min().map(|oldest_ms| now_ms.saturating_sub(oldest_ms)).or(places.is_empty().then_some(0))

@@ -45,7 +45,12 @@ impl Holders {
         let answered = log.entry(ANSWERED_TABLE, "").and_then(|bytes| (**bytes).try_into().ok());
         let mut next = Self::default();
         for (group, holders) in log.holders() {
-            log.release(&group, holders.clone(), answered.map_or(0, u64::from_be_bytes), crate::now_ms() + DOUBT_MS)?;
+            log.release(
+                &group,
+                holders.clone(),
+                answered.map_or(0, u64::from_be_bytes),
+                gantry_service::now_ms() + DOUBT_MS,
+            )?;
             next.count += holders.len();
             next.lapses.insert(group, holders.into_iter().map(|holder| (holder, now + SILENCE_MAX)).collect());
         }
@@ -75,7 +80,7 @@ impl Holders {
         let Some(holders) = self.lapses.get_mut(group) else { return false };
         let gone: Vec<_> = holders.iter().filter(|(_, lapse)| **lapse <= now).map(|(&holder, _)| holder).collect();
         let count = gone.len();
-        if count == 0 || log.release(group, gone, 0, crate::now_ms()).is_err() {
+        if count == 0 || log.release(group, gone, 0, gantry_service::now_ms()).is_err() {
             return false;
         }
         self.count -= count;
@@ -100,7 +105,7 @@ impl Holders {
             Some((before_ms, true)) => self.committed_ms = Some(before_ms),
             None => {}
         }
-        self.appended = Some((crate::now_ms(), log.ticket()));
+        self.appended = Some((gantry_service::now_ms(), log.ticket()));
     }
 }
 
@@ -126,7 +131,7 @@ impl Pop {
     pub fn doubt(&self, group: &str, client_id: &str, taken_ms: u64) {
         let holders = vec![name_hash(client_id.as_bytes())];
         // If the log will not take this, they come back when the client goes, or at the end of the hold.
-        let _ = self.0.parts.store.lock().release(group, holders, taken_ms, crate::now_ms() + DOUBT_MS);
+        let _ = self.0.parts.store.lock().release(group, holders, taken_ms, gantry_service::now_ms() + DOUBT_MS);
     }
 }
 

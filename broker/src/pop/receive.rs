@@ -66,7 +66,8 @@ impl Pop {
                 };
                 place.is_none()
             } else {
-                let pause_ms = tried.taken.visible_ms.map_or(u64::MAX, |at_ms| at_ms.saturating_sub(crate::now_ms()));
+                let pause_ms =
+                    tried.taken.visible_ms.map_or(u64::MAX, |at_ms| at_ms.saturating_sub(gantry_service::now_ms()));
                 tokio::select! {
                     biased;
                     () = &mut over => true,

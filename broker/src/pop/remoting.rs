@@ -100,8 +100,12 @@ impl Pop {
         let time_ms: u64 = fields.required("invisibleTime")?;
         let outcome = self.change_invisible(&peer.caller, group, topic, handle, Duration::from_millis(time_ms))?;
         // The handle keeps its pop time, so the client has to count from that.
-        let reply =
-            terms(reply::SUCCESS, handle.taken_ms, (crate::now_ms() + time_ms).saturating_sub(handle.taken_ms), false);
+        let reply = terms(
+            reply::SUCCESS,
+            handle.taken_ms,
+            (gantry_service::now_ms() + time_ms).saturating_sub(handle.taken_ms),
+            false,
+        );
         Ok(Answer::later(async move { all_done(vec![outcome.await?]).map(|()| reply) }))
     }
 }

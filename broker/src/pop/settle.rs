@@ -53,7 +53,7 @@ impl Pop {
         time: Duration,
     ) -> Result<impl Future<Output = Result<Outcome, Refused>> + Send + use<>, Refused> {
         let Engine { parts, desks, .. } = &*self.0;
-        let until_ms = crate::now_ms() + invisible_ms(time)?;
+        let until_ms = gantry_service::now_ms() + invisible_ms(time)?;
         parts.gate.check()?;
         // Nothing else bounds how often this is logged for one message.
         if !caller.spend_on_upkeep(group.len() + topic.len()) {

@@ -110,7 +110,7 @@ impl Engine {
         let session = module.as_ref().map(Module::session);
         let mut filters = Filters { filter: &request.filter, upload: terms.module.as_ref(), session };
         let attempt_id = request.attempt_id.as_ref().filter(|id| terms.ordered && !id.is_empty());
-        let now_ms = crate::now_ms();
+        let now_ms = gantry_service::now_ms();
         let take = Take {
             group: &request.group,
             topic: &request.topic,

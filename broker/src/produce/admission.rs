@@ -108,7 +108,7 @@ impl Admission {
         sends: &mut Sends<'a, T>,
     ) {
         if sends.now_ms == 0 {
-            sends.now_ms = crate::now_ms();
+            sends.now_ms = gantry_service::now_ms();
         }
         let admitted = self.read(peer, header, body, sends);
         sends.requests.push((tie, admitted));

@@ -7,10 +7,7 @@ use gantry_protocol::properties;
 use gantry_protocol::record::PROPERTIES_BYTES_MAX;
 
 use super::illegal;
-use crate::config::Config;
-
-/// The furthest ahead that a message can be due: a leap year.
-pub const DELAY_MS_MAX: u64 = 366 * 24 * 3_600_000;
+use crate::config::{Config, DELAY_MS_MAX};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {

@@ -126,7 +126,7 @@ impl Entries {
         let claims = self.peers.entry(name).or_default();
         let held = claims.values().find(|claim| claim.peer.caller.name() == peer.caller.name());
         let turn = held.map_or(self.claims_made, |claim| claim.turn);
-        claims.insert(peer.id, Claim { peer: peer.clone(), turn, renewed_ms: crate::now_ms() });
+        claims.insert(peer.id, Claim { peer: peer.clone(), turn, renewed_ms: gantry_service::now_ms() });
         Ok(())
     }
 

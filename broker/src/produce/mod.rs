@@ -21,7 +21,6 @@ use gantry_protocol::Refused;
 use gantry_protocol::code::reply;
 
 pub use admission::{Admission, Sends};
-pub use delivery::DELAY_MS_MAX;
 pub use directory::{Directory, Listed};
 pub use header::SendHeader;
 pub use recall::Recalls;

@@ -35,9 +35,9 @@ impl Recalls {
         }
         self.gate.check()?;
         let (gate, RecallHandle { topic, client_id, .. }) = (self.gate.clone(), handle.clone());
-        let recalled = self
-            .disk
-            .run(peer, move |store| store.recall(&handle.topic, &handle.client_id, handle.due_ms, crate::now_ms()));
+        let recalled = self.disk.run(peer, move |store| {
+            store.recall(&handle.topic, &handle.client_id, handle.due_ms, gantry_service::now_ms())
+        });
         Ok(async move {
             let ticket = recalled.await?.map_err(|refusal| gate::refused(refusal, &topic))?;
             gate.committed(ticket).await.map(|()| client_id)

@@ -89,7 +89,7 @@ impl Retries {
         source: Option<&Source>,
         has_members: bool,
     ) -> Result<bool, Refused> {
-        let (now_ms, refused) = (crate::now_ms(), |refusal| gate::refused(refusal, group));
+        let (now_ms, refused) = (gantry_service::now_ms(), |refusal| gate::refused(refusal, group));
         let first_topic = text(letter, properties::RETRY_TOPIC).unwrap_or_default();
         // Remoting's members read the retry topic, whether they pop or not. The log may still say that a group pops
         // once it pulls, and after a reset it does not say so until the next pop.

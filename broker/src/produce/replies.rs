@@ -54,7 +54,7 @@ impl Replies {
             .with("reconsumeTimes", header.reconsume_times)
             .with("bornHost", responder.address)
             .with("storeHost", self.store_host)
-            .with("storeTimestamp", crate::now_ms())
+            .with("storeTimestamp", gantry_service::now_ms())
             .with_body(frame.body().to_vec());
         // Clients insist on a place. No message starts at position 0, so this id names none.
         let mut id = Vec::new();

@@ -88,7 +88,7 @@ impl Retries {
         record: &Record<'_>,
         request: &SendBack,
     ) -> Result<impl Future<Output = Result<(), Refused>> + use<>, Refused> {
-        let (failed, now_ms) = (record.message.reconsume_times, crate::now_ms());
+        let (failed, now_ms) = (record.message.reconsume_times, gantry_service::now_ms());
         let properties = retry_properties(record);
         delivery::check_size(&properties)?;
         let copy = Message {
@@ -123,7 +123,7 @@ impl Retries {
             properties: if delivery::check_size(&noted).is_ok() { &noted } else { record.message.properties },
             ..record.message
         };
-        self.append(log, group, &copy, None, crate::now_ms()).map(drop)
+        self.append(log, group, &copy, None, gantry_service::now_ms()).map(drop)
     }
 
     /// Takes an ordinary send to a retry topic. Clients fall back on one when a send-back fails, and orderly

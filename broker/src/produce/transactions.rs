@@ -96,7 +96,7 @@ impl Transactions {
     pub fn resume_checks(&self, fields: &Fields<'_>) -> Result<Answer, Refused> {
         let id = message_id::position(fields.text("msgId")?).map(LogOffset);
         let id = id.ok_or_else(|| Refused::invalid("msgId is not an offset message id"))?;
-        let change = Change::Check { id, checks: 0, check_ms: Some(crate::now_ms()) };
+        let change = Change::Check { id, checks: 0, check_ms: Some(gantry_service::now_ms()) };
         Ok(Answer::once(self.gate.change(&format!("transaction {id}"), change)?))
     }
 
@@ -120,7 +120,7 @@ impl Transactions {
     pub async fn check_forever(self) {
         loop {
             tokio::time::sleep(SCAN_PERIOD.min(self.checks().interval)).await;
-            let (now_ms, mut unresponsive) = (crate::now_ms(), HashSet::new());
+            let (now_ms, mut unresponsive) = (gantry_service::now_ms(), HashSet::new());
             let is_due = |(_, it): &(_, &Transaction)| it.check_ms.is_some_and(|check_ms| check_ms <= now_ms);
             let due: Vec<_> = self
                 .store
@@ -164,7 +164,7 @@ impl Transactions {
             return None;
         };
         told??;
-        let check_ms = Some(crate::now_ms() + self.checks().interval.as_millis() as u64);
+        let check_ms = Some(gantry_service::now_ms() + self.checks().interval.as_millis() as u64);
         self.store.lock().change(Change::Check { id, checks: checks + 1, check_ms }).ok()
     }
 
@@ -198,7 +198,7 @@ fn commit(store: &Store, id: LogOffset, io: Io) -> Result<Result<Ticket, Refused
     // With TRAN_MSG left in, a consumer that forwards the message would begin another transaction.
     let keep = |name: &[u8]| name != b"TRAN_MSG" && name != properties::BEGUN_BY.as_bytes();
     let properties = properties::rewrite(message.properties, keep, &[]);
-    let (message, now_ms) = (Message { properties: &properties, ..message }, crate::now_ms());
+    let (message, now_ms) = (Message { properties: &properties, ..message }, gantry_service::now_ms());
     Ok(decide(&mut store.lock(), id, |log| {
         let committed = log.commit(id, &message, now_ms);
         if let (Err(Refusal::Full), Some(&Transaction { check_ms, .. })) = (committed, log.transaction(id)) {

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::bail;
 use gantry_protocol::code::reply;
@@ -38,8 +38,7 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(id: LinkId, context: Context) -> Self {
-        let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        let version = DataVersion { timestamp, counter: 0 };
+        let version = DataVersion { timestamp: gantry_service::now_ms().cast_signed(), counter: 0 };
         Self { id, context, connection: None, version, retry_pause: RETRY_PAUSE_MIN }
     }
 

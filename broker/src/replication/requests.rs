@@ -41,7 +41,7 @@ impl Replication {
                     "transferFromWhere": slave.sent,
                 })
             });
-            let ago = |time: Duration| crate::now_ms() - time.as_millis() as u64;
+            let ago = |time: Duration| gantry_service::now_ms() - time.as_millis() as u64;
             let following = source.map_or(json!({"maxOffset": progress.written}), |source| {
                 json!({
                     "masterAddr": source.address,

@@ -49,7 +49,7 @@ impl<'a> Mover<'a> {
         let (mut any_stay, mut next) = (false, Some(TimerKey::MIN));
         while let Some(after) = next {
             let page = self.scaling.blocking(move |store| store.pending_timers(after)).await?;
-            let soon_ms = crate::now_ms() + DUE_SOON_MS;
+            let soon_ms = gantry_service::now_ms() + DUE_SOON_MS;
             let mut by_heir = BTreeMap::<_, Vec<_>>::new();
             for (key, record) in &page.timers {
                 if key.due_ms < soon_ms {

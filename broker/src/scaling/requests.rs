@@ -92,7 +92,7 @@ impl Scaling {
         let records = Record::parse_all(&request.body)
             .map(|record| record.ok().filter(|record| record.message.properties.len() <= PROPERTIES_BYTES_MAX));
         let records = records.collect::<Option<Vec<_>>>().ok_or_else(malformed)?;
-        let (mut log, now_ms, mut count) = (self.lock_as_heir(&request.fields)?, crate::now_ms(), 0);
+        let (mut log, now_ms, mut count) = (self.lock_as_heir(&request.fields)?, gantry_service::now_ms(), 0);
         let outcome = records.iter().try_for_each(|record| {
             let topic = record.message.topic;
             if backlog::is_moved(topic) {

@@ -15,8 +15,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use gantry_protocol::code::request;
-use gantry_protocol::roster::{PORT_COUNT, PORT_STEP, Role, Standing};
-pub use gantry_protocol::roster::{advertised_port, stable_ports as ports};
+use gantry_protocol::roster::{Role, Standing};
 use gantry_protocol::route::Identity;
 use gantry_protocol::{Command, Dialer};
 use tokio::sync::watch;
@@ -25,9 +24,6 @@ use tokio::time::{sleep, timeout};
 use crate::registration::Registrar;
 pub use ports::{Accepted, GroupPorts};
 pub use service::Service;
-
-/// How far the last port lies above the first.
-pub const PORT_SPAN: u16 = (PORT_COUNT - 1) * PORT_STEP;
 
 const PROBE_PERIOD: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use futures::future::join_all;
-use gantry_protocol::roster::{Role, Standing};
+use gantry_protocol::roster::{Role, Standing, advertised_port, stable_ports};
 use gantry_service::{accept, bind};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
@@ -41,7 +41,7 @@ impl GroupPorts {
     /// Runs for as long as the member has a standing.
     pub async fn keep(self, registrar: super::Registrar, group: super::Identity, standing: watch::Receiver<Standing>) {
         let held = watch::Sender::<Held>::default();
-        let port = |held: &Held, takeovers| held.choose(super::advertised_port(self.first, takeovers), self.own);
+        let port = |held: &Held, takeovers| held.choose(advertised_port(self.first, takeovers), self.own);
         tokio::join!(
             self.listen_while_master(standing.clone(), &held),
             super::register_while_master(registrar, group, standing, held.subscribe(), port),
@@ -51,9 +51,9 @@ impl GroupPorts {
     async fn listen_while_master(&self, mut standing: watch::Receiver<Standing>, held: &watch::Sender<Held>) {
         let leads = |now: &Standing| matches!(now.role, Role::Claiming | Role::Master | Role::Leaving);
         while standing.wait_for(leads).await.is_ok() {
-            let ports = super::ports(self.first).flat_map(|port| [port, port - 2]);
+            let ports = stable_ports(self.first).flat_map(|port| [port, port - 2]);
             let remoting = ports.map(|port| (port, "groupListenPort", &self.accepted));
-            let grpc = super::ports(self.first_grpc).map(|port| (port, "groupGrpcPort", &self.accepted_grpc));
+            let grpc = stable_ports(self.first_grpc).map(|port| (port, "groupGrpcPort", &self.accepted_grpc));
             let serving: Vec<_> = remoting.chain(grpc).map(|(port, key, to)| self.serve(port, key, to, held)).collect();
             tokio::select! {
                 _ = join_all(serving) => return,

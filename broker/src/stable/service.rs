@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gantry_protocol::roster::{Contact, MemberId, Role, Roster, Standing};
+use gantry_protocol::roster::{Contact, MemberId, Role, Roster, Standing, advertised_port};
 use gantry_protocol::route::Identity;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointSlice};
@@ -54,7 +54,7 @@ impl Service {
 
     /// Runs for as long as the member has a standing. `first` is the Service's first port.
     pub async fn keep(self, registrar: Registrar, group: Identity, first: u16) {
-        let port = |(): &(), takeovers| Some(super::advertised_port(first, takeovers));
+        let port = |(): &(), takeovers| Some(advertised_port(first, takeovers));
         tokio::join!(
             self.keep_slice(&self.name),
             self.keep_labels(),

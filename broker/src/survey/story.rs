@@ -110,7 +110,7 @@ impl Teller<'_> {
         let next = popped.map_or_else(|| lag::of_queue(&log, group, topic, queue).oldest, |popped| popped.next);
         match log.pop_state(group, topic, queue, offset) {
             Some(PopState::InFlight { attempt: 0, .. }) => Fate::Waiting { ahead: 0, members },
-            Some(PopState::InFlight { until_ms, .. }) if until_ms <= crate::now_ms() => {
+            Some(PopState::InFlight { until_ms, .. }) if until_ms <= gantry_service::now_ms() => {
                 Fate::Retrying { due_ms: until_ms }
             }
             Some(PopState::InFlight { attempt, until_ms, is_held }) => {

@@ -16,8 +16,11 @@ impl Users {
         self.edit(name, |old| {
             let mut user = User { name: name.to_owned(), ..User::default() };
             info.apply(&mut user)?;
-            let new =
-                Account::after(None, PutUser { user, secret: info.password, overlap_seconds: 0 }, crate::now_ms())?;
+            let new = Account::after(
+                None,
+                PutUser { user, secret: info.password, overlap_seconds: 0 },
+                gantry_service::now_ms(),
+            )?;
             // The same request comes again by way of each slave.
             if old.is_some_and(|old| *old != new) {
                 return Err(Refused::new(reply::ILLEGAL_OPERATION, format!("the user {name} exists")));
@@ -83,7 +86,7 @@ impl Users {
             change(&mut user)?;
             // As at Apache's broker, a new password ends the old one at once.
             let overlap_seconds = if secret.is_some() { 0 } else { OVERLAP_SECONDS };
-            Account::after(old, PutUser { user, secret, overlap_seconds }, crate::now_ms()).map(Some)
+            Account::after(old, PutUser { user, secret, overlap_seconds }, gantry_service::now_ms()).map(Some)
         })
     }
 }

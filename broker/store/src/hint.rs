@@ -14,7 +14,7 @@ use crate::disk::File;
 use crate::folder::{Folder, Name};
 use crate::frame::u64_at;
 use crate::offset::COUNT_MAX;
-use crate::{OpenError, slip};
+use crate::{OpenError, sector_file};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hint {
@@ -25,7 +25,7 @@ pub struct Hint {
 impl Hint {
     /// `None` if the file is missing or damaged.
     pub fn read(folder: &Folder) -> Result<Option<Self>, OpenError> {
-        let body = slip::read::<16>(folder, Name::Hint)?;
+        let body = sector_file::read::<16>(folder, Name::Hint)?;
         let hint = body.map(|body| Self { durable: u64_at(&body, 0), committed: u64_at(&body, 8) });
         Ok(hint.filter(|hint| hint.durable.max(hint.committed) <= COUNT_MAX))
     }
@@ -36,7 +36,7 @@ impl Hint {
     }
 
     fn encode(self) -> Vec<u8> {
-        slip::encode([self.durable, self.committed].map(u64::to_be_bytes).as_flattened())
+        sector_file::encode([self.durable, self.committed].map(u64::to_be_bytes).as_flattened())
     }
 }
 

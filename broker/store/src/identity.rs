@@ -13,7 +13,7 @@ use gantry_protocol::roster::StoreId;
 use crate::folder::{Folder, Name};
 use crate::frame::u64_at;
 use crate::recover::Findings;
-use crate::{Fault, Flush, OpenError, slip};
+use crate::{Fault, Flush, OpenError, sector_file};
 
 const BODY_BYTES: usize = 33;
 const RESTORING: u8 = 0x80;
@@ -37,7 +37,7 @@ pub struct Identity {
 impl Identity {
     /// Reads the file. Without one, this is a new store.
     pub fn read(folder: &Folder, mut rng: fastrand::Rng) -> Result<Self, OpenError> {
-        let Some(body) = slip::read::<BODY_BYTES>(folder, Name::Id)? else {
+        let Some(body) = sector_file::read::<BODY_BYTES>(folder, Name::Id)? else {
             let id = StoreId { volume: rng.u64(..), life: rng.u64(..) };
             return Ok(Self { id, is_restoring: false, risk: Risk::None, rng });
         };
@@ -115,7 +115,7 @@ impl Identity {
         let StoreId { volume, life } = self.id;
         let body = [&volume.to_be_bytes()[..], &life.to_be_bytes(), &[risk], &boot.to_be_bytes()].concat();
         let file = folder.create(Name::Id)?;
-        file.write_at(&slip::encode(&body), 0)?;
+        file.write_at(&sector_file::encode(&body), 0)?;
         file.sync()
     }
 }

@@ -34,7 +34,7 @@ mod progress;
 mod read;
 mod recover;
 mod replay;
-mod slip;
+mod sector_file;
 mod space;
 mod state;
 mod store;

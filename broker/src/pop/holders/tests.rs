@@ -71,8 +71,8 @@ fn hold(store: &Store, holders: &mut Holders, holder: u64, now: Instant, now_ms:
 fn state(store: &Store, offset: u64) -> &'static str {
     match store.lock().pop_state("g", "T", 0, QueueOffset(offset)) {
         Some(PopState::InFlight { is_held: true, .. }) => "held",
-        Some(PopState::InFlight { until_ms, .. }) if until_ms <= crate::now_ms() => "visible",
-        Some(PopState::InFlight { until_ms, .. }) if until_ms <= crate::now_ms() + DOUBT_MS => "in doubt",
+        Some(PopState::InFlight { until_ms, .. }) if until_ms <= gantry_service::now_ms() => "visible",
+        Some(PopState::InFlight { until_ms, .. }) if until_ms <= gantry_service::now_ms() + DOUBT_MS => "in doubt",
         other => panic!("{other:?}"),
     }
 }
@@ -80,7 +80,7 @@ fn state(store: &Store, offset: u64) -> &'static str {
 #[test]
 fn a_silent_holder_loses_its_messages_and_one_that_renews_keeps_them() {
     let (store, mut holders, start) = (store(), Holders::default(), Instant::now());
-    [7, 8].into_iter().for_each(|holder| hold(&store, &mut holders, holder, start, crate::now_ms() - 1000));
+    [7, 8].into_iter().for_each(|holder| hold(&store, &mut holders, holder, start, gantry_service::now_ms() - 1000));
     assert!(holders.set_lapse("g", 8, start + 2 * SILENCE_MAX));
     assert!(!holders.release_gone(&mut store.lock(), "g", start + SILENCE_MAX / 2));
     assert!(holders.release_gone(&mut store.lock(), "g", start + SILENCE_MAX));
@@ -90,7 +90,7 @@ fn a_silent_holder_loses_its_messages_and_one_that_renews_keeps_them() {
 #[test]
 fn a_new_master_keeps_the_holds_that_were_answered_until_their_holders_lapse() {
     let (store, mut holders, start) = (store(), Holders::default(), Instant::now());
-    hold(&store, &mut holders, 7, start, crate::now_ms() - 1000);
+    hold(&store, &mut holders, 7, start, gantry_service::now_ms() - 1000);
     for is_committed in [None, Some(false), Some(false), Some(true)] {
         holders.note_answered(&mut store.lock(), is_committed);
         assert_eq!(store.lock().entry(ANSWERED_TABLE, ""), None);
@@ -99,7 +99,7 @@ fn a_new_master_keeps_the_holds_that_were_answered_until_their_holders_lapse() {
     let quiet = store.lock().ticket();
     holders.note_answered(&mut store.lock(), Some(true));
     assert_eq!(store.lock().ticket(), quiet);
-    hold(&store, &mut holders, 7, start, crate::now_ms());
+    hold(&store, &mut holders, 7, start, gantry_service::now_ms());
 
     store.lead(2);
     let (mut successor, later) = (Holders::default(), start + 10 * SILENCE_MAX);

@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gantry_protocol::route::{
-    ORDER_QUEUES, OrderQueues, PINNED, TopicConfig, format_order_queues, parse_order_queues, perm,
+    MESSAGE_TYPE, ORDER_QUEUES, OrderQueues, PINNED, TopicConfig, format_order_queues, parse_order_queues, perm,
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
@@ -19,7 +19,6 @@ use crate::applying::Master;
 use crate::applying::verdict::{Verdict, some_of};
 use crate::{MessageType, Permission, RocketTopic, TopicDetails};
 
-const MESSAGE_TYPE: &str = "message.type";
 /// When queues that are still readable were closed to writes, in seconds since 1970.
 const CLOSED_AT: &str = "gantry.closedAt";
 /// The attributes that follow from the resource. Any others are left alone.
