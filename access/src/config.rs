@@ -8,7 +8,7 @@ use gantry_protocol::{Credentials, Dialer, json};
 use gantry_service::{Settings, SettingsError, read_trust};
 use serde_json::Value;
 
-use crate::keys::{self, KeySource, read_credentials};
+use crate::keys::{KeySource, read_credentials};
 
 const HOW_TO_OPEN: &str = "set adminCredentialsDir and clusterCredentialsDir to two folders with the files ACCESS_KEY \
                            and SECRET_KEY, or authenticationEnabled=false to let everybody in";
@@ -112,7 +112,7 @@ fn read_key(
         let [Some(access_key), Some(secret)] = members.map(|member| object.get(member)?.as_str()) else {
             return Err(format!(r#"expected {{"{}":"...","{}":"..."}}"#, members[0], members[1]));
         };
-        keys::checked(Credentials::new(access_key, secret))
+        Credentials::new(access_key, secret).checked().map_err(|refused| refused.remark)
     })?;
     let from_dir = |dir: &str| Ok(KeySource { credentials: read_credentials(Path::new(dir))?, dir: Some(dir.into()) });
     match (file.get(dir_key, from_dir)?, inline) {

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use gantry_protocol::user::{self, OVERLAP_SECONDS};
-use gantry_protocol::{Credentials, Secret};
+use gantry_protocol::Credentials;
+use gantry_protocol::user::OVERLAP_SECONDS;
 use tracing::{info, warn};
 
 /// Credentials, and the folder that they came from if they did.
@@ -23,16 +23,9 @@ impl From<Credentials> for KeySource {
 pub fn read_credentials(dir: &Path) -> Result<Credentials, String> {
     let read = |name| {
         let path = dir.join(name);
-        let text =
-            std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Ok::<_, String>(text.trim_start_matches('\u{feff}').trim().to_owned())
+        std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
     };
-    checked(Credentials { access_key: read("ACCESS_KEY")?, secret: Secret::new(read("SECRET_KEY")?) })
-}
-
-pub(crate) fn checked(credentials: Credentials) -> Result<Credentials, String> {
-    let outcome = user::check_name(&credentials.access_key).and(user::check_secret(&credentials.secret));
-    outcome.map(|()| credentials).map_err(|refused| refused.remark)
+    Credentials::from_saved(&read("ACCESS_KEY")?, &read("SECRET_KEY")?).map_err(|refused| refused.remark)
 }
 
 /// The first admin's key, which follows its folder.

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use foldhash::HashMap;
-use gantry_protocol::names::TRACE_TOPIC;
-use gantry_protocol::user::{Action, Effect, Rule, group_of};
+use gantry_protocol::names::{TRACE_TOPIC, group_of};
+use gantry_protocol::user::{Action, Effect, Rule};
 
 /// Something that a request would do, in terms of the real topic or group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,6 +15,7 @@ use std::time::Duration;
 use gantry_access::AccessConfig;
 use gantry_protocol::Dialer;
 use gantry_protocol::live;
+use gantry_protocol::route::QUEUES_MAX;
 use gantry_replication::Size;
 use gantry_service::{DoorConfig, Settings, SettingsError, parse_addresses, parse_name};
 use gantry_store::{Flush, Options, WhenFull};
@@ -189,7 +190,7 @@ impl Config {
         self.store.when_full = file.choice("whenFull", &when_full)?.unwrap_or(WhenFull::Refuse);
         self.auto_create_topics = file.flag("autoCreateTopicEnable")?.unwrap_or(true);
         self.auto_create_groups = file.flag("autoCreateSubscriptionGroup")?.unwrap_or(true);
-        self.default_queues = file.number("defaultTopicQueueNums", 1..=1024)?.unwrap_or(8);
+        self.default_queues = file.number("defaultTopicQueueNums", 1..=QUEUES_MAX)?.unwrap_or(8);
         self.permission = file.number("brokerPermission", 0..=7)?.unwrap_or(6);
         // A message must fit a 16 MiB frame together with its headers.
         self.message_bytes_max = file.bytes("maxMessageSize", 1..=15 * MIB)?.unwrap_or(4 * MIB);

@@ -36,7 +36,7 @@ impl Gate {
     }
 
     pub fn is_master(&self) -> bool {
-        matches!(self.role(), Role::Master | Role::Leaving)
+        self.role().is_master()
     }
 
     /// Refuses while a write could not commit, so that the log does not fill with writes that clients repeat.

@@ -51,7 +51,7 @@ impl ApiServer {
         let name = &object.name_any();
         let swapped = self.call(|api: Api<K>| async move {
             match api.replace(name, &PostParams::default(), object).await {
-                Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
+                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(None),
                 outcome => outcome.map(Some),
             }
         });

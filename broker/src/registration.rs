@@ -24,7 +24,7 @@ use tracing::warn;
 
 use crate::config::External;
 use link::Link;
-pub use lookup::{groups, local_address, members, resolve};
+pub use lookup::{groups, local_address, members, resolve, resolve_all};
 
 /// How often host names are resolved again, and how often while one has never resolved.
 const RESOLVE_PERIOD: Duration = Duration::from_secs(2);

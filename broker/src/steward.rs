@@ -35,7 +35,7 @@ impl Steward {
         let (mut before, mut led_epoch, mut has_moved, mut dismissals) = (Standing::default(), None, false, 0);
         loop {
             let now = standing.borrow_and_update().clone();
-            let leads = matches!(now.role, Role::Master | Role::Leaving);
+            let leads = now.role.is_master();
             let is_deposed = before.role == Role::Master && !leads;
             if is_deposed || (now.stalled && !before.stalled) {
                 warn!("this master cannot commit, and resets its clients so that they look for another");

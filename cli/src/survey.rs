@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use gantry_protocol::code::request;
-use gantry_protocol::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use gantry_protocol::route::perm;
 use gantry_protocol::survey::{GroupRow, LagRow, Rate, TopicRow};
 use gantry_protocol::{Command, names};
@@ -50,7 +49,7 @@ pub struct Topic {
 impl Topic {
     /// Whether it holds a group's retries or dead letters.
     pub fn is_of_group(&self) -> bool {
-        self.name.starts_with(RETRY_PREFIX) || self.name.starts_with(DEAD_LETTER_PREFIX)
+        names::is_of_group(&self.name)
     }
 }
 

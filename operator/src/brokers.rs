@@ -17,10 +17,9 @@ use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::names::{CA_KEY, Names};
+use crate::names::{BROKER_PORT, CA_KEY, Names};
 use crate::plan::credentials::credentials_in;
 
-pub const BROKER_PORT: i32 = 10911;
 /// For a whole call: the look-up, the dial and the reply.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// An address that has not been called for this long is forgotten, such as that of a pod which has gone.

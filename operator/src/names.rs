@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use gantry_resources::RocketCluster;
+pub use gantry_protocol::roster::{ROLE_LABEL, role_label};
+pub use gantry_resources::CLUSTER_LABEL;
+use gantry_resources::{RocketCluster, admin_secret};
 use kube::ResourceExt;
 
 pub const OPERATOR: &str = "gantry-operator";
 
-pub const CLUSTER_LABEL: &str = "mq.gantry.dev/cluster";
 pub const BROKER_NAME_LABEL: &str = "brokerName";
 pub const LISTENER_LABEL: &str = "mq.gantry.dev/listener";
-pub const ROLE_LABEL: &str = "brokerRole";
 /// What is retained must not have it, or Argo CD would prune it.
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
@@ -18,6 +18,7 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const BROKER: &str = "broker";
 pub const NAME_SERVER: &str = "namesrv";
 pub const NAME_SERVER_PORT: i32 = 9876;
+pub const BROKER_PORT: i32 = 10911;
 pub const GRPC_PORT: i32 = 8081;
 
 /// The name of a broker's volume, and the first part of its claim's name.
@@ -36,11 +37,6 @@ pub type Labels = BTreeMap<String, String>;
 
 pub fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
     pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
-}
-
-/// The value of [`ROLE_LABEL`].
-pub fn role(leads: bool) -> &'static str {
-    if leads { "master" } else { "slave" }
 }
 
 /// A listener's counterpart of the Service or EndpointSlice `inside`. Masters work out their slices' names likewise.
@@ -90,7 +86,7 @@ impl Names {
 
     /// The Secret with the first admin's credentials.
     pub fn admin(&self) -> String {
-        format!("{}-admin", self.cluster)
+        admin_secret(&self.cluster)
     }
 
     /// The Secret with the credentials by which servers know each other, and the operator.

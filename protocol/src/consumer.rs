@@ -11,6 +11,9 @@ pub mod pull_flag {
     pub const CARRIES_SUBSCRIPTION: u32 = 4;
 }
 
+/// In a request to reset offsets, this stands for every queue, for no offset, and for the time after the last message.
+pub const OPEN: i64 = -1;
+
 /// A client's groups, sent to every broker each 30 s.
 #[derive(Debug, Deserialize)]
 pub struct Heartbeat {

@@ -13,6 +13,12 @@ pub fn write(store_host: SocketAddr, physical_offset: u64, out: &mut Vec<u8>) {
     put_hex(physical_offset.to_be_bytes(), out);
 }
 
+pub fn text(store_host: SocketAddr, physical_offset: u64) -> String {
+    let mut id = Vec::new();
+    write(store_host, physical_offset, &mut id);
+    String::from_utf8(id).expect("hex digits are text")
+}
+
 /// The position in an id.
 pub fn position(id: &str) -> Option<u64> {
     let is_id = matches!(id.len(), 32 | 56) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -30,9 +36,8 @@ fn put_hex<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
 mod tests {
     #[test]
     fn an_id_is_address_port_and_position() {
-        let mut id = Vec::new();
-        super::write("127.0.0.1:10911".parse().unwrap(), 0x1_0000_00AB, &mut id);
-        assert_eq!(id, b"7F00000100002A9F00000001000000AB");
+        let id = super::text("127.0.0.1:10911".parse().unwrap(), 0x1_0000_00AB);
+        assert_eq!(id, "7F00000100002A9F00000001000000AB");
         assert_eq!(super::position("7F00000100002A9F00000001000000AB"), Some(0x1_0000_00AB));
         assert_eq!(super::position("7F00000100002A9F+0000001000000AB"), None);
     }

@@ -23,9 +23,15 @@ pub const GROUP_TOPIC_BYTES_MAX: usize = 255;
 pub const GROUP_BYTES_MAX: usize = TOPIC_BYTES_MAX - RETRY_PREFIX.len();
 const CLIENT_ID_BYTES_MAX: usize = 1024;
 
+/// The group whose retries or dead letters `topic` holds.
+#[inline]
+pub fn group_of(topic: &str) -> Option<&str> {
+    topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))
+}
+
 /// Whether the topic holds a group's retries or dead letters.
 pub fn is_of_group(topic: &str) -> bool {
-    topic.starts_with(RETRY_PREFIX) || topic.starts_with(DEAD_LETTER_PREFIX)
+    group_of(topic).is_some()
 }
 
 /// The topics that a broker lists without being asked to, which tools tell from those of applications.

@@ -1,5 +1,7 @@
 //! Message properties: `name 0x01 value 0x02`, repeated, with no escaping. The last `0x02` may be missing.
 
+use std::borrow::Cow;
+
 /// The tag that subscriptions select by.
 pub const TAGS: &str = "TAGS";
 /// The application's look-up keys, separated by spaces.
@@ -41,6 +43,11 @@ pub fn pairs(mut properties: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 #[inline]
 pub fn get<'a>(properties: &'a [u8], name: &str) -> Option<&'a [u8]> {
     pairs(properties).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+}
+
+/// As [`get`], with U+FFFD for what is not UTF-8.
+pub fn text<'a>(properties: &'a [u8], name: &str) -> Option<Cow<'a, str>> {
+    get(properties, name).map(String::from_utf8_lossy)
 }
 
 /// A name or value holds one of the two separators, which the format cannot escape.

@@ -13,6 +13,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::cursor::Cursor;
+use crate::message_id;
 
 /// Opens a record whose topic is at most 127 bytes long.
 pub const MAGIC: u32 = 0xDAA3_20A7;
@@ -152,6 +153,10 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub fn offset_id(&self) -> String {
+        message_id::text(self.message.store_host, self.placement.physical_offset)
+    }
+
     /// Reads the record that `bytes` starts with. It is `message.size()` bytes long.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, MalformedRecord> {
         Self::parse_with_origin(bytes).map(|(record, _)| record)

@@ -7,6 +7,14 @@ use serde::{Deserialize, Serialize};
 /// The annotation of a group's Lease that holds its [`Roster`]. A Lease without it holds a blank one.
 pub const ROSTER_ANNOTATION: &str = "mq.gantry.dev/roster";
 
+/// The label of a member's pod that says whether it is the master.
+pub const ROLE_LABEL: &str = "brokerRole";
+
+/// The value of [`ROLE_LABEL`].
+pub fn role_label(is_master: bool) -> &'static str {
+    if is_master { "master" } else { "slave" }
+}
+
 /// A group's stable address has this many ports, this far apart, which all lead to its master.
 pub const PORT_COUNT: u16 = 3;
 pub const PORT_STEP: u16 = 10;
@@ -108,4 +116,11 @@ pub enum Role {
     /// A master that is handing over. It takes no new writes, and those that it has taken still commit.
     Leaving,
     Slave,
+}
+
+impl Role {
+    /// A master is one until it has handed over.
+    pub fn is_master(self) -> bool {
+        matches!(self, Self::Master | Self::Leaving)
+    }
 }

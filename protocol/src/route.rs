@@ -65,6 +65,8 @@ pub const PINNED: &str = "gantry.pinned";
 
 /// The attribute that says which messages gRPC clients may send to a topic, such as `FIFO`.
 pub const MESSAGE_TYPE: &str = "message.type";
+/// The most read or write queues of one topic on one of Gantry's brokers.
+pub const QUEUES_MAX: u32 = 1024;
 
 /// How many queues each group has, by broker name.
 pub type OrderQueues = BTreeMap<String, u32>;

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use sha1::Sha1;
 use smallvec::SmallVec;
 
-use crate::command::{Command, Fields};
+use crate::command::{Command, Fields, Refused};
+use crate::user;
 
 pub const ACCESS_KEY: &str = "AccessKey";
 pub const SIGNATURE: &str = "Signature";
@@ -93,6 +94,17 @@ pub struct Credentials {
 impl Credentials {
     pub fn new(access_key: impl Into<String>, secret: impl Into<String>) -> Self {
         Self { access_key: access_key.into(), secret: Secret::new(secret) }
+    }
+
+    /// From text as files hold it: an editor may have put a byte order mark before it, or a line break after it.
+    pub fn from_saved(access_key: &str, secret: &str) -> Result<Self, Refused> {
+        let [access_key, secret] = [access_key, secret].map(|text| text.trim_start_matches('\u{feff}').trim());
+        Self::new(access_key, secret).checked()
+    }
+
+    /// Refuses those that no user can have.
+    pub fn checked(self) -> Result<Self, Refused> {
+        user::check_name(&self.access_key).and(user::check_secret(&self.secret)).map(|()| self)
     }
 
     /// The request with our access key and signature, in place of any that it had.

@@ -105,13 +105,11 @@ pub struct Label {
 
 impl Label {
     pub fn of(Record { message, placement }: &Record<'_>) -> Self {
-        let text = |name| String::from_utf8_lossy(properties::get(message.properties, name).unwrap_or_default());
-        let mut offset_id = Vec::new();
-        message_id::write(message.store_host, placement.physical_offset, &mut offset_id);
+        let text = |name| properties::text(message.properties, name).unwrap_or_default();
         Self {
             topic: message.topic.to_owned(),
             id: text(properties::UNIQ_KEY).into(),
-            offset_id: String::from_utf8_lossy(&offset_id).into(),
+            offset_id: message_id::text(message.store_host, placement.physical_offset),
             tag: text(properties::TAGS).into(),
             keys: text(properties::KEYS).split(' ').filter(|key| !key.is_empty()).map(str::to_owned).collect(),
             stored_ms: placement.store_ms,

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 
 use crate::command::Refused;
-use crate::names::{self, DEAD_LETTER_PREFIX, RETRY_PREFIX};
+use crate::names;
 use crate::signature::Secret;
 
 /// The store's table of users. Its values hold their secrets.
@@ -127,19 +127,13 @@ pub fn check_rules(rules: &[Rule]) -> Result<(), Refused> {
         if !(1..=2).contains(&actions.len()) || topics.is_empty() && groups.is_empty() {
             return Err(Refused::invalid("a rule needs a topic or a group, and the action Publish, Subscribe or both"));
         }
-        if let Some(topic) = topics.iter().find(|topic| group_of(topic).is_some()) {
+        if let Some(topic) = topics.iter().find(|topic| names::is_of_group(topic)) {
             return Err(Refused::invalid(format!("access to {topic:.255?} follows from its group: name that instead")));
         }
         stems(topics).try_for_each(names::check_topic)?;
         stems(groups).try_for_each(names::check_group)?;
     }
     Ok(())
-}
-
-/// The group whose retries or dead letters `topic` holds.
-#[inline]
-pub fn group_of(topic: &str) -> Option<&str> {
-    topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))
 }
 
 fn stems(patterns: &[String]) -> impl Iterator<Item = &str> {

@@ -1,7 +1,7 @@
 //! Moves a group to an offset or a time, whether its consumers run or not.
 
 use gantry_protocol::code::reply;
-use gantry_protocol::consumer::MessageQueue;
+use gantry_protocol::consumer::{MessageQueue, OPEN};
 use gantry_protocol::stats::{ByQueue, ResetOffsets};
 use gantry_protocol::{Command, Fields, Refused};
 use gantry_store::{Bounds, Io, QueueOffset, Refusal, Store, Ticket};
@@ -14,9 +14,6 @@ use crate::disk_reads::DiskReads;
 use crate::gate::{self, Gate};
 use crate::peer::Peer;
 use crate::traffic::Traffic;
-
-/// In place of a number, leaves it open.
-const OPEN: i64 = -1;
 
 #[derive(Clone)]
 pub struct Resets {

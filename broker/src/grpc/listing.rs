@@ -1,11 +1,12 @@
 //! Sessions as admin tools are shown them, among Remoting's connections and in Remoting's terms.
 
 use gantry_grpc::settings::PubSub;
-use gantry_grpc::{ClientType, FilterType, SubscriptionEntry};
+use gantry_grpc::{ClientType, SubscriptionEntry};
 use gantry_protocol::clients::ClientConnection;
 use gantry_protocol::consumer::{Habits, Subscription};
 
 use super::sessions::Session;
+use super::vocabulary::expression_type;
 
 /// The ordinal of Apache's release 5.0.0, from which they go up in twos, and the one that stands for any other.
 const FIRST_RELEASE: i32 = 413;
@@ -55,7 +56,7 @@ fn subscription(entry: &SubscriptionEntry) -> Subscription {
     let filter = entry.expression.clone().unwrap_or_default();
     Subscription {
         topic: entry.topic.clone().unwrap_or_default().name,
-        expression_type: if filter.r#type() == FilterType::Sql { "SQL92" } else { "TAG" }.to_owned(),
+        expression_type: expression_type(&filter).to_owned(),
         expression: filter.expression,
         version: 0,
     }

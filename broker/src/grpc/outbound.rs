@@ -54,9 +54,7 @@ pub fn write(Record { message: stored, placement }: &Record<'_>, topic: Resource
         system.set_message_type(MessageType::Fifo);
     }
     if system.message_id.is_empty() {
-        let mut id = Vec::new();
-        message_id::write(stored.store_host, placement.physical_offset, &mut id);
-        system.message_id = id.escape_ascii().to_string();
+        system.message_id = message_id::text(stored.store_host, placement.physical_offset);
     }
     if system.born_host.is_empty() {
         system.born_host = stored.born_host.ip().to_string();

@@ -6,14 +6,14 @@ use futures::stream::{self, BoxStream, StreamExt};
 use gantry_access::Act;
 use gantry_grpc::receive_message_response::Content;
 use gantry_grpc::{
-    Channel, Code, FilterType, HeartbeatRequest, HeartbeatResponse, NotifyClientTerminationRequest,
+    Channel, Code, HeartbeatRequest, HeartbeatResponse, NotifyClientTerminationRequest,
     NotifyClientTerminationResponse, ReceiveMessageRequest, ReceiveMessageResponse, Resource, Status, header,
 };
 use tokio::time::{Instant, sleep};
 
 use super::call::{Call, Place, name};
 use super::handle::Receipt;
-use super::vocabulary::{duration, timestamp, wire_duration};
+use super::vocabulary::{duration, expression_type, timestamp, wire_duration};
 use super::{outbound, status};
 use crate::consume::parse_filter;
 use crate::duty::Duty;
@@ -43,7 +43,7 @@ impl Call<'_> {
             return self.receive_from(&address, wait, request).await;
         }
         let filter = request.filter_expression.clone().unwrap_or_default();
-        let kind = if filter.r#type() == FilterType::Sql { "SQL92" } else { "TAG" };
+        let kind = expression_type(&filter);
         let expression = filter.expression;
         let filter = parse_filter(&self.peer.allowance, kind, &expression).map_err(status::of)?;
         let invisible = if request.auto_renew {
@@ -163,7 +163,7 @@ pub fn invisible_time(given: Option<gantry_grpc::Duration>, least: Duration) -> 
     time.ok_or_else(|| Status::new(Code::IllegalInvisibleTime, format!("give an invisible time of {least:?} to 12h")))
 }
 
-/// How long to hold a poll. Go leaves the time out, and Rust's equals its deadline.
+/// How long to hold a poll. Go's simple consumer leaves the time out, and Rust's equals its deadline.
 pub fn wait(asked: Option<Duration>, grpc_timeout: &str) -> Duration {
     let before_deadline = parse_timeout(grpc_timeout).map(|left| left - REPLY_TIME.min(left / 2));
     asked.into_iter().chain(before_deadline).fold(WAIT_MAX, Duration::min)

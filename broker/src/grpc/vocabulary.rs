@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gantry_grpc::{MessageType, Timestamp};
+use gantry_grpc::{FilterExpression, FilterType, MessageType, Timestamp};
 use gantry_protocol::route::MESSAGE_TYPE;
 use gantry_store::Topic;
 
@@ -53,4 +53,9 @@ pub fn wire_duration(duration: Duration) -> gantry_grpc::Duration {
 /// `None` if it is negative.
 pub fn duration(gantry_grpc::Duration { seconds, nanos }: gantry_grpc::Duration) -> Option<Duration> {
     Duration::from_secs(seconds.try_into().ok()?).checked_add(Duration::from_nanos(nanos.try_into().ok()?))
+}
+
+/// As Remoting names it.
+pub fn expression_type(filter: &FilterExpression) -> &'static str {
+    if filter.r#type() == FilterType::Sql { "SQL92" } else { "TAG" }
 }

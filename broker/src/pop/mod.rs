@@ -116,10 +116,6 @@ impl Received {
         self.loans.terms.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     /// All have the same [`Handle::taken_ms`].
     pub fn iter(&self) -> impl Iterator<Item = Delivery<'_>> {
         deliveries(&self.loans)

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use gantry_protocol::names::{self, DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use gantry_protocol::record::{Message, Record};
-use gantry_protocol::survey::{Label, Redriven};
+use gantry_protocol::survey::Redriven;
 use gantry_protocol::{Command, Fields, Refused, message_id, properties};
 use gantry_store::{Change, Io, Log, LogOffset, QueueOffset, Read, ReadError, Refusal, Store};
 
@@ -122,7 +122,7 @@ fn read(store: &Store, topic: &str, offsets: Range<u64>) -> Result<Batch, ReadEr
 fn source(store: &Store, letter: &Message<'_>) -> Option<Source> {
     let id = text(letter, POPPED_ID).or_else(|| text(letter, properties::ORIGIN_MESSAGE_ID))?;
     let bytes = store.record_at(LogOffset(message_id::position(id)?), Io::MayBlock).ok()??;
-    let is_it = |it: &Record<'_>| !it.is_held() && Label::of(it).offset_id == id && it.message.body == letter.body;
+    let is_it = |it: &Record<'_>| !it.is_held() && it.offset_id() == id && it.message.body == letter.body;
     let Record { message, placement } = Record::parse(&bytes).ok().filter(is_it)?;
     Some(Source {
         topic: message.topic.to_owned(),

@@ -31,7 +31,7 @@ impl Replies {
         if frame.body().len() > limit {
             return Err(illegal(format!("the reply is larger than maxMessageSize, {limit}")));
         }
-        let client_id = properties::get(header.properties.as_bytes(), "REPLY_TO_CLIENT").map(String::from_utf8_lossy);
+        let client_id = properties::text(header.properties.as_bytes(), "REPLY_TO_CLIENT");
         let client_id = client_id.ok_or_else(|| illegal("a reply needs the property REPLY_TO_CLIENT"))?;
         let undelivered =
             Refused::new(reply::SYSTEM_ERROR, format!("the requester {client_id:.255} cannot be reached"));
@@ -57,9 +57,8 @@ impl Replies {
             .with("storeTimestamp", gantry_service::now_ms())
             .with_body(frame.body().to_vec());
         // Clients insist on a place. No message starts at position 0, so this id names none.
-        let mut id = Vec::new();
-        message_id::write(self.store_host, 0, &mut id);
-        let sent = Command::success().with("msgId", id.escape_ascii()).with("queueId", queue_id).with("queueOffset", 0);
+        let id = message_id::text(self.store_host, 0);
+        let sent = Command::success().with("msgId", id).with("queueId", queue_id).with("queueOffset", 0);
 
         Ok(Answer::later(async move {
             let pushed = tokio::time::timeout(PUSH_TIMEOUT, requester.ask(push)).await;

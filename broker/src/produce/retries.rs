@@ -6,7 +6,7 @@ use gantry_protocol::admin::DEFAULT_RETRIES;
 use gantry_protocol::code::reply;
 use gantry_protocol::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
 use gantry_protocol::record::{Message, Placement, Record, sys_flag};
-use gantry_protocol::{Command, Fields, Frame, Language, Refused, message_id, properties};
+use gantry_protocol::{Command, Fields, Frame, Language, Refused, properties};
 use gantry_store::{Group, Io, Log, LogOffset, Store};
 
 use super::admission::Admitted;
@@ -113,9 +113,8 @@ impl Retries {
     /// Appends a dead letter for a message that a group has popped `attempts` times.
     pub fn bury(&self, log: &mut Log<'_>, group: &str, record: &Record<'_>, attempts: u32) -> Result<(), Refused> {
         scaling::check_send_backs(log)?;
-        let mut id = Vec::new();
-        message_id::write(record.message.store_host, record.placement.physical_offset, &mut id);
-        let noted = properties::rewrite(&retry_properties(record), |_| true, &[(POPPED_ID, &id)]);
+        let id = record.offset_id();
+        let noted = properties::rewrite(&retry_properties(record), |_| true, &[(POPPED_ID, id.as_bytes())]);
         let copy = Message {
             sys_flag: record.message.sys_flag & sys_flag::OF_PRODUCER,
             reconsume_times: attempts,
@@ -182,10 +181,10 @@ fn retries_max(of_client: Option<i32>, group: &Group) -> u32 {
 }
 
 /// The first copy notes where the message came from. Clients restore its topic from that.
-fn retry_properties(Record { message, placement }: &Record<'_>) -> Vec<u8> {
-    let mut id = Vec::new();
-    message_id::write(message.store_host, placement.physical_offset, &mut id);
-    let mut added = vec![(properties::RETRY_TOPIC, message.topic.as_bytes()), (properties::ORIGIN_MESSAGE_ID, &id)];
+fn retry_properties(record: &Record<'_>) -> Vec<u8> {
+    let (message, id) = (&record.message, record.offset_id());
+    let mut added =
+        vec![(properties::RETRY_TOPIC, message.topic.as_bytes()), (properties::ORIGIN_MESSAGE_ID, id.as_bytes())];
     added.retain(|(name, _)| properties::get(message.properties, name).is_none());
     properties::rewrite(
         message.properties,

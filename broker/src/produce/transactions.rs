@@ -171,14 +171,13 @@ impl Transactions {
     fn check_back(&self, id: LogOffset, half: Vec<u8>) -> Option<Command<'static>> {
         let Record { message, .. } = Record::parse(&half).ok()?;
         let client_id = text(message.properties, properties::UNIQ_KEY);
-        let mut offset_id = Vec::new();
-        message_id::write(message.store_host, id.0, &mut offset_id);
+        let offset_id = message_id::text(message.store_host, id.0);
         let request = Command::new(request::CHECK_TRANSACTION_STATE)
             .with("commitLogOffset", id)
             .with("tranStateTableOffset", 0)
             .with("msgId", &client_id)
             .with("transactionId", &client_id)
-            .with("offsetMsgId", offset_id.escape_ascii())
+            .with("offsetMsgId", offset_id)
             .with("topic", message.topic)
             .with("bname", &self.broker_name);
         Some(request.with_body(half))
@@ -237,5 +236,5 @@ fn describe(id: LogOffset, transaction: &Transaction, half: Option<Record<'_>>) 
 }
 
 fn text(all: &[u8], name: &str) -> String {
-    String::from_utf8_lossy(properties::get(all, name).unwrap_or_default()).into_owned()
+    properties::text(all, name).unwrap_or_default().into_owned()
 }

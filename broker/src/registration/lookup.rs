@@ -22,7 +22,7 @@ pub async fn resolve(name: &str) -> io::Result<BTreeSet<SocketAddr>> {
     if addresses.is_empty() { Err(io::Error::other("it has no IPv4 address")) } else { Ok(addresses) }
 }
 
-async fn resolve_all(names: &[String]) -> Vec<SocketAddr> {
+pub async fn resolve_all(names: &[String]) -> Vec<SocketAddr> {
     join_all(names.iter().map(|name| resolve(name))).await.into_iter().flatten().flatten().collect()
 }
 

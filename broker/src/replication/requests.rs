@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use gantry_protocol::code::reply;
-use gantry_protocol::roster::Role;
 use gantry_protocol::{Command, Fields, Refused};
 use gantry_store::{LogOffset, Store};
 use serde_json::json;
@@ -53,7 +52,7 @@ impl Replication {
                 })
             });
             Ok(Command::success().with_json(&json!({
-                "master": matches!(standing.role, Role::Master | Role::Leaving),
+                "master": standing.role.is_master(),
                 "masterCommitLogMaxOffset": progress.written,
                 "inSyncSlaveNums": standing.in_sync.len().saturating_sub(1),
                 "haConnectionInfo": slaves.collect::<Vec<_>>(),

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use gantry_protocol::code::{reply, request};
 use gantry_protocol::route::TopicRoute;
@@ -13,9 +12,9 @@ use gantry_protocol::{Command, Connection, Dialer, Refused};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use crate::registration::resolve;
+use crate::registration::resolve_all;
 
-/// Clients wait 3 s for a route.
+/// Java waits 3 s for a route.
 const ASK_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How much longer than the first the others may take. One that has just started knows only some groups.
 const STRAGGLERS_MAX: Duration = Duration::from_millis(200);
@@ -62,10 +61,10 @@ impl NameServers {
         if self.resolved.lock().is_some_and(|at| at.elapsed() < RESOLVE_PERIOD) {
             return;
         }
-        let found = join_all(self.names.iter().map(|name| resolve(name))).await;
+        let found = resolve_all(&self.names).await;
         let mut connections = self.connections.lock();
         let kept = |address| (address, connections.get(&address).cloned().flatten());
-        let found: BTreeMap<_, _> = found.into_iter().flatten().flatten().map(kept).collect();
+        let found: BTreeMap<_, _> = found.into_iter().map(kept).collect();
         if !found.is_empty() {
             *connections = found;
             *self.resolved.lock() = Some(Instant::now());

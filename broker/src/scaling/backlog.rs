@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Range};
 
-use gantry_protocol::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX, TRACE_TOPIC};
+use gantry_protocol::names::{TRACE_TOPIC, is_of_group};
 use gantry_protocol::route::{PINNED, perm};
 use gantry_protocol::scaling::Hold;
 use gantry_store::{Log, QueueOffset};
@@ -32,7 +32,7 @@ pub fn add_readers(readers: &mut Readers, more: &Readers) {
 
 /// Whether the topic's messages go to another group, rather than being waited for.
 pub fn is_moved(topic: &str) -> bool {
-    topic.starts_with(RETRY_PREFIX) || topic.starts_with(DEAD_LETTER_PREFIX)
+    is_of_group(topic)
 }
 
 /// The messages of a queue that `group` has not consumed and that have not been moved.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gantry_protocol::roster::{MemberId, Role, Standing};
+use gantry_protocol::roster::{MemberId, ROLE_LABEL, Standing, role_label};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
@@ -11,16 +11,13 @@ use tracing::warn;
 
 use super::Service;
 
-const ROLE_LABEL: &str = "brokerRole";
-const MASTER: &str = "master";
-const SLAVE: &str = "slave";
 const CHECK_PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Service {
     pub(super) async fn keep_labels(&self) {
         let (mut standing, mut failing) = (self.standing.clone(), false);
-        let leads = |standing: &Standing| matches!(standing.role, Role::Master | Role::Leaving);
+        let leads = |standing: &Standing| standing.role.is_master();
         loop {
             let is_master = leads(&standing.borrow());
             let outcome = self.label(is_master).await;
@@ -37,16 +34,16 @@ impl Service {
 
     /// A dead master cannot correct its own label, so a master looks at the others too.
     async fn label(&self, is_master: bool) -> anyhow::Result<()> {
-        let wanted = if is_master { MASTER } else { SLAVE };
+        let wanted = role_label(is_master);
         if let Some(own) = self.read_pod(self.id).await?.filter(|own| role_of(own) != Some(wanted)) {
             self.server.label(&own, ROLE_LABEL, wanted).await?;
         }
         let members = self.live.get().config.size().members as u64;
         for id in (0..members).filter(|&id| is_master && id != self.id) {
-            if let Some(other) = self.read_pod(id).await?.filter(|other| role_of(other) == Some(MASTER))
+            if let Some(other) = self.read_pod(id).await?.filter(|other| role_of(other) == Some(role_label(true)))
                 && self.mastership().await?.is_some()
             {
-                self.server.label(&other, ROLE_LABEL, SLAVE).await?;
+                self.server.label(&other, ROLE_LABEL, role_label(false)).await?;
             }
         }
         Ok(())

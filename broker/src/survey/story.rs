@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use gantry_protocol::names::{DEAD_LETTER_PREFIX, RETRY_PREFIX};
+use gantry_protocol::names::DEAD_LETTER_PREFIX;
 use gantry_protocol::record::{Record, sys_flag};
 use gantry_protocol::survey::{Fate, Label, Origin, Place, Sighting, Sightings, Wait};
-use gantry_protocol::{Fields, Refused, properties};
+use gantry_protocol::{Fields, Refused, names, properties};
 use gantry_store::{LogOffset, PopState, QueueOffset, ReadError, TimerKey};
 
 use super::search::Search;
@@ -150,8 +150,8 @@ impl Teller<'_> {
 
 /// For a retry or a dead letter: its group, and the message that it is a copy of.
 pub fn origin<'a>(Record { message, .. }: &Record<'a>) -> Option<(&'a str, Origin)> {
-    let group = [RETRY_PREFIX, DEAD_LETTER_PREFIX].into_iter().find_map(|prefix| message.topic.strip_prefix(prefix))?;
-    let text = |name| properties::get(message.properties, name).map(|it| String::from_utf8_lossy(it).into_owned());
+    let group = names::group_of(message.topic)?;
+    let text = |name| properties::text(message.properties, name).map(String::from);
     let id = text(properties::ORIGIN_MESSAGE_ID).unwrap_or_default();
     Some((group, Origin { topic: text(properties::RETRY_TOPIC)?, id, failures: message.reconsume_times }))
 }

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use gantry_protocol::Refused;
 use gantry_protocol::names::{self, AUTO_CREATE_TOPIC};
-use gantry_protocol::route::{ORDER_QUEUES, TopicConfig, parse_order_queues, perm};
+use gantry_protocol::route::{ORDER_QUEUES, QUEUES_MAX, TopicConfig, parse_order_queues, perm};
 use gantry_store::{Change, Log, Topic};
 use serde::Deserialize;
 
-/// The most read or write queues of one topic on one broker.
-const QUEUES_MAX: u32 = 1024;
 const ATTRIBUTE_BYTES_MAX: usize = 16 << 10;
 
 pub type Attributes = BTreeMap<String, String>;

@@ -70,7 +70,7 @@ impl TopicReports {
                 let record = Record::parse(&bytes).ok().filter(|record| record.placement.queue_offset == offset);
                 let Some(Record { message, placement }) = record.filter(|_| total < ENTRY_BYTES_MAX) else { break };
                 total += bytes.len();
-                let tag_hash = properties::get(message.properties, "TAGS").map_or(0, properties::tag_hash);
+                let tag_hash = properties::get(message.properties, properties::TAGS).map_or(0, properties::tag_hash);
                 let position = placement.physical_offset;
                 entries.push(json!({"physicOffset": position, "physicSize": bytes.len(), "tagsCode": tag_hash}));
             }

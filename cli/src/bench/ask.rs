@@ -84,7 +84,7 @@ async fn sample<'a>(queue: &'a Queue<'a>) -> anyhow::Result<Vec<Known<'a>>> {
     let (mut last_ms, mut instant_from) = (None, 0);
     let known = Record::parse_all(&page.records).map(|record| {
         let Record { message, placement } = record?;
-        let key = properties::get(message.properties, properties::KEYS).map(|key| String::from_utf8_lossy(key).into());
+        let key = properties::text(message.properties, properties::KEYS).map(Into::into);
         if last_ms.replace(placement.store_ms).is_some_and(|last_ms| last_ms < placement.store_ms) {
             instant_from = placement.queue_offset;
         }

@@ -10,8 +10,8 @@ use clap::value_parser;
 use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
-use gantry_protocol::Command;
 use gantry_protocol::code::reply;
+use gantry_protocol::{Command, message_id};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -209,6 +209,5 @@ async fn drive(
 
 /// The position in the log, which ends the message id.
 fn position(reply: &Command<'_>) -> anyhow::Result<u64> {
-    let digits = reply.fields.text("msgId")?.as_bytes().last_chunk::<16>().context("the message id is too short")?;
-    Ok(u64::from_str_radix(str::from_utf8(digits)?, 16)?)
+    message_id::position(reply.fields.text("msgId")?).context("the message id names no position")
 }

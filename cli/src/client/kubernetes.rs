@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use gantry_protocol::tls::Trust;
 use gantry_protocol::{Credentials, Dialer};
+use gantry_resources::{CLUSTER_LABEL, admin_secret};
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
@@ -19,7 +20,6 @@ use tokio::time::timeout;
 use super::Client;
 use crate::exit::Exit;
 
-const CLUSTER_LABEL: &str = "mq.gantry.dev/cluster";
 const API_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -50,18 +50,20 @@ impl KubernetesArgs {
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let forwarder = Forwarder { api: config.try_into()?, namespace, cluster };
 
-        let (name, namespace) = (format!("{}-admin", forwarder.cluster), &forwarder.namespace);
+        let (name, namespace) = (admin_secret(&forwarder.cluster), &forwarder.namespace);
         let secret = ask(forwarder.api::<Secret>().get(&name)).await.with_context(|| {
             format!("cannot read the Secret {name} of the RocketCluster in the namespace {namespace}")
         })?;
         let value = |key: &str| {
             let value = secret.data.as_ref().and_then(|data| str::from_utf8(&data.get(key)?.0).ok());
-            value.map(str::trim).with_context(|| format!("the Secret {name} has no {key} yet"))
+            value.map(str::trim).with_context(|| {
+                format!("the Secret {name} has no {key}: wait for the operator, or rename it if it is your own")
+            })
         };
         let name_server = value("NAMESRV_ADDR")?;
         let trust = Trust::from_pem(value("ca.crt")?.as_bytes())?;
         let dialer = Dialer {
-            credentials: Some(Credentials::new(value("ACCESS_KEY")?.to_owned(), value("SECRET_KEY")?.to_owned())),
+            credentials: Some(Credentials::from_saved(value("ACCESS_KEY")?, value("SECRET_KEY")?)?),
             trust: Some(trust.with_cluster_name(name_server.split(':').next().unwrap_or_default())?),
         };
         Ok(Some(Client { forwarder: Some(forwarder), ..Client::with(dialer, vec![name_server.to_owned()]) }))
@@ -147,7 +149,7 @@ async fn socket_pair() -> anyhow::Result<(TcpStream, TcpStream)> {
 async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
     let silent = |_| Exit::Unreachable.because(format!("Kubernetes did not answer within {API_TIMEOUT:?}"));
     timeout(API_TIMEOUT, call).await.map_err(silent)?.map_err(|error| match error {
-        kube::Error::Api(status) if status.code == 404 => Exit::NotFound.because(status.message),
+        kube::Error::Api(status) if status.is_not_found() => Exit::NotFound.because(status.message),
         kube::Error::Api(status) if matches!(status.code, 401 | 403) => Exit::Denied.because(status.message),
         error => Exit::Unreachable.because(error),
     })

@@ -7,6 +7,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::Context;
+use gantry_protocol::roster;
 use gantry_resources::{Failover, RocketCluster};
 
 pub const HOST: Ipv4Addr = Ipv4Addr::LOCALHOST;
@@ -21,10 +22,10 @@ const BROKER_PORTS: [(&str, i64); 4] =
 const GRPC: usize = 2;
 
 /// The group's own port, and the two after it. Each has a VIP port and one for gRPC, as a broker's `listenPort` has.
-const GROUP_PORT_COUNT: i64 = 3;
+const GROUP_PORT_COUNT: i64 = roster::PORT_COUNT as i64;
 
 /// How far each server's ports lie above those of the one before.
-const PORT_STEP: i64 = 10;
+const PORT_STEP: i64 = roster::PORT_STEP as i64;
 
 pub struct Plan {
     pub name_servers: Vec<Server>,

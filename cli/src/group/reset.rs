@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use futures::future::try_join_all;
 use gantry_protocol::code::{reply, request};
+use gantry_protocol::consumer::OPEN;
 use gantry_protocol::stats::ResetOffsets;
 use gantry_protocol::{Command, names};
 use serde::Serialize;
@@ -12,9 +13,6 @@ use crate::output::{self, Consent};
 use crate::start::Start;
 use crate::terminal::note;
 use crate::{survey, topic};
-
-/// In a request, this stands for every queue, for no offset, and for the time after the last message.
-const OPEN: i64 = -1;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,7 +10,7 @@ use gantry_protocol::names::{
     self, APACHE_ONLY_TOPIC, AUTO_CREATE_TOPIC, REPLY_TOPIC_SUFFIX, TOOLS_GROUP, TRACE_TOPIC,
 };
 use gantry_protocol::route::{MESSAGE_TYPE, TopicConfig, perm};
-use gantry_protocol::{Command, tables, user};
+use gantry_protocol::{Command, tables};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -78,7 +78,7 @@ impl Catalog {
         catalog.groups.retain(|name, _| is_wanted_group(name));
         catalog.topics.retain(|name, _| {
             let is_wanted = !is_apaches_topic(name) && !is_route_only(name) && !ignored.topics.contains(name);
-            is_wanted && user::group_of(name).is_none_or(is_wanted_group)
+            is_wanted && names::group_of(name).is_none_or(is_wanted_group)
         });
         Ok(catalog)
     }
@@ -95,7 +95,7 @@ impl Catalog {
 
 /// Whether producers send to it. Retries, dead letters and traces are never closed: they must have somewhere to go.
 pub fn is_for_producers(topic: &str) -> bool {
-    user::group_of(topic).is_none() && topic != TRACE_TOPIC
+    !names::is_of_group(topic) && topic != TRACE_TOPIC
 }
 
 pub fn takes_writes(topic: &TopicConfig) -> bool {

@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gantry_protocol::Command;
 use gantry_protocol::admin::GroupConfig;
 use gantry_protocol::code::request;
 use gantry_protocol::names::{self, RETRY_PREFIX, TRACE_TOPIC};
 use gantry_protocol::route::{MESSAGE_TYPE, TopicConfig, perm};
-use gantry_protocol::{Command, user};
 
 use super::catalog::{Catalog, is_for_producers, put_topic};
 use super::report::Report;
@@ -89,7 +89,7 @@ impl Wanted {
         for (catalog, (name, topic)) in old.iter().flat_map(|it| it.topics.iter().map(move |topic| (it, topic))) {
             // Dead letters and the retries of POP get their topics when they are needed.
             let retries_of = name.strip_prefix(RETRY_PREFIX).filter(|group| wanted.groups.contains_key(*group));
-            if user::group_of(name) != retries_of {
+            if names::group_of(name) != retries_of {
                 continue;
             }
             let is_made = new.iter().all(|catalog| catalog.topics.contains_key(name));

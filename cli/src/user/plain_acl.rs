@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use gantry_protocol::Secret;
 use gantry_protocol::user::{self, Action, Effect, Rule, User};
+use gantry_protocol::{Secret, names};
 use gantry_resources::line_of;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -135,7 +135,7 @@ fn convert(account: &Account, place: impl Fn(&str) -> String) -> anyhow::Result<
 fn named_permission(entry: &str) -> anyhow::Result<(&str, Vec<Action>)> {
     let (name, granted) = entry.split_once('=').with_context(|| format!("{entry:?} is not NAME=PERMISSION"))?;
     ensure!(!name.contains('*'), "{entry:?} matched nothing at Apache's broker; use `gantry user set`");
-    if let Some(group) = user::group_of(name.trim()) {
+    if let Some(group) = names::group_of(name.trim()) {
         bail!("{entry:?}: access to this topic follows from its group, so list {group} there");
     }
     Ok((name.trim(), permission(granted)?))

@@ -102,7 +102,7 @@ pub(crate) fn rules() -> [Rule; 5] {
             "spec.auth.anonymous.rules.[].topics.[]",
             "self == '*' || self.matches('^[-_%|a-zA-Z0-9]{1,127}[*]?$') && !self.matches('^%(RETRY|DLQ)%')",
             each_rule(|rule| {
-                let is_topic = |name: &str| names::check_topic(name).is_ok() && user::group_of(name).is_none();
+                let is_topic = |name: &str| names::check_topic(name).is_ok() && !names::is_of_group(name);
                 rule.topics.iter().all(|topic| is_pattern(topic, is_topic))
             }),
             "write each topic in a rule as letters, digits, %, _, - and |, with a * at its end for a prefix; \

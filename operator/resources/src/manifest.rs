@@ -5,12 +5,13 @@ mod object;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use gantry_protocol::route::QUEUES_MAX;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use self::object::{Object, all_of_kind, objects};
-use crate::declared::rules::{DELAY_UNITS, QUEUES_MAX, WRITE_DELAYS};
+use crate::declared::rules::{DELAY_UNITS, WRITE_DELAYS};
 use crate::{Declared, RocketCluster, RocketConsumerGroup, RocketTopic, RocketTopicSpec, RocketUser, rules};
 
 const DEV_MANIFEST: &str = "

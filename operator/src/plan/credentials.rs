@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gantry_protocol::{Credentials, Secret as SecretKey, user};
+use gantry_protocol::{Credentials, Secret as SecretKey};
 use gantry_resources::VolumePolicy;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -26,15 +26,13 @@ const READ_PERIOD: Duration = Duration::from_secs(20);
 
 type Data = BTreeMap<String, ByteString>;
 
-/// What a Secret holds, trimmed as servers trim it.
+/// What a Secret holds, as servers read it.
 pub fn credentials_in(secret: &Secret) -> Result<Credentials, String> {
     let text = |key| {
         let value = secret.data.as_ref().and_then(|data| data.get(key)).ok_or_else(|| format!("it has no {key}"))?;
-        str::from_utf8(&value.0).map(str::trim).map_err(|_| format!("its {key} is not text"))
+        str::from_utf8(&value.0).map_err(|_| format!("its {key} is not text"))
     };
-    let credentials = Credentials::new(text(ACCESS_KEY)?, text(SECRET_KEY)?);
-    let outcome = user::check_name(&credentials.access_key).and(user::check_secret(&credentials.secret));
-    outcome.map(|()| credentials).map_err(|refused| refused.remark)
+    Credentials::from_saved(text(ACCESS_KEY)?, text(SECRET_KEY)?).map_err(|refused| refused.remark)
 }
 
 impl Plan {

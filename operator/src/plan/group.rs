@@ -7,7 +7,7 @@ use serde_json::json;
 use super::groups::JOIN_ID;
 use super::view::GroupView;
 use super::{Change, Plan, Scene, Write, diff, volumes};
-use crate::names::{BROKER_NAME_LABEL, Labels, ROLE_LABEL, labels, role};
+use crate::names::{BROKER_NAME_LABEL, Labels, ROLE_LABEL, labels, role_label};
 
 impl Plan {
     /// Returns the annotations of the group's new pods, once they are known.
@@ -55,9 +55,9 @@ impl Plan {
         for member in group.everyone() {
             let Some(pod) = member.pod else { continue };
             let label = pod.labels().get(ROLE_LABEL).map(String::as_str);
-            let is_replaced = label == Some(role(true)) && member.trouble.is_some() && group.master().is_some();
-            if label != Some(role(member.leads)) && (group.roster.is_none() || is_replaced) {
-                self.writes.push(Write::metadata(pod, json!({"labels": {ROLE_LABEL: role(member.leads)}})));
+            let is_replaced = label == Some(role_label(true)) && member.trouble.is_some() && group.master().is_some();
+            if label != Some(role_label(member.leads)) && (group.roster.is_none() || is_replaced) {
+                self.writes.push(Write::metadata(pod, json!({"labels": {ROLE_LABEL: role_label(member.leads)}})));
             }
         }
     }

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::diff::digest;
-use crate::names::{Labels, role};
+use crate::names::{Labels, role_label};
 
 pub const TEMPLATE_DIGEST: &str = "mq.gantry.dev/template-digest";
 pub const SPEC_DIGEST: &str = "mq.gantry.dev/spec-digest";
@@ -45,7 +45,7 @@ const QUIET_FOR_BROKERS: [&str; 10] = [
 
 /// With fixed roles, a setting of the master's does not ask for its slaves' restart.
 pub fn settings_digest_key(id: u32) -> String {
-    format!("mq.gantry.dev/{}-settings-digest", role(id == 0))
+    format!("mq.gantry.dev/{}-settings-digest", role_label(id == 0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -51,7 +51,7 @@ pub fn status(cluster: &RocketCluster, seen: &Observed, plan: &Plan, failures: &
             listeners: listeners::status(cluster, seen, &views),
         }),
         masters: groups.iter().map(|group| i32::from(group.master.is_some())).sum(),
-        selector: Some(format!("{CLUSTER_LABEL}={},{ROLE_LABEL}={}", names.cluster, names::role(true))),
+        selector: Some(format!("{CLUSTER_LABEL}={},{ROLE_LABEL}={}", names.cluster, names::role_label(true))),
         groups,
     }
 }

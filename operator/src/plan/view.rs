@@ -10,8 +10,7 @@ use super::groups::Group;
 use super::trouble::Trouble;
 use super::volumes::is_bound;
 use crate::ask::Answers;
-use crate::brokers::BROKER_PORT;
-use crate::names::{CLUSTER_LABEL, Names};
+use crate::names::{BROKER_PORT, CLUSTER_LABEL, Names};
 use crate::observe::Observed;
 
 pub struct GroupView<'a> {

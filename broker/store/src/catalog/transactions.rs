@@ -88,7 +88,7 @@ impl Transactions {
 
     pub fn open(&mut self, half: &Record<'_>, place: Place) {
         let Message { topic, properties, .. } = half.message;
-        let text = |name| String::from_utf8_lossy(properties::get(properties, name).unwrap_or_default());
+        let text = |name| properties::text(properties, name).unwrap_or_default();
         let transaction = Transaction {
             group: self.share(&text(properties::PGROUP)),
             topic: self.share(topic),

@@ -2,11 +2,11 @@
 //! brokers refuse most of the same.
 
 use gantry_protocol::names::{GROUP_BYTES_MAX, TOPIC_BYTES_MAX};
+use gantry_protocol::route::QUEUES_MAX;
 
 /// The field that `self` stands for, a rule, and a message that names the fix. `[]` is each item of a list.
 pub(crate) type Rule = (&'static str, String, String);
 
-pub(crate) const QUEUES_MAX: u32 = 1024;
 const OVERLAP_SECONDS_MAX: u32 = 7 * 86_400;
 
 pub(crate) const DELAY_UNITS: [&str; 5] = ["ms", "s", "m", "h", "d"];

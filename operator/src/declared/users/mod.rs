@@ -11,9 +11,9 @@ mod tests;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use gantry_protocol::Command;
 use gantry_protocol::code::{reply, request};
 use gantry_protocol::user::User;
+use gantry_protocol::{Command, Credentials};
 use gantry_resources::applying::{Failure, Masters};
 use gantry_resources::{Quotas, RocketUser, Tenant, UserDetails};
 use k8s_openapi::api::core::v1::Secret;
@@ -22,7 +22,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use tracing::{info, warn};
 
 use self::plan::{Plan, Step, Users};
-use self::secret::{Credentials, Source};
+use self::secret::Source;
 use super::recent::{Key, Recent, beside};
 use super::verdict::{Report, Verdict};
 use super::{CONCURRENT_RESOURCES_MAX, Kind, Site};

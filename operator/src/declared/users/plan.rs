@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use gantry_protocol::Credentials;
 use gantry_protocol::user::{PutUser, User};
 use gantry_resources::RocketUser;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::secret::Credentials;
 use crate::declared::verdict::Verdict;
 use gantry_resources::applying::Master;
 
@@ -130,7 +130,7 @@ fn wanted(user: &RocketUser, access_key: &str, expires_ms: Option<u64>) -> User 
 
 fn put(user: &RocketUser, wanted: User, key: Option<&Credentials>) -> Step {
     let overlap_seconds = user.spec.key_overlap_seconds.unsigned_abs();
-    Step::Put(PutUser { user: wanted, secret: key.map(|key| key.secret_key.clone()), overlap_seconds })
+    Step::Put(PutUser { user: wanted, secret: key.map(|key| key.secret.clone()), overlap_seconds })
 }
 
 fn retire(user: &RocketUser, has: &User, now: Timestamp) -> Former {

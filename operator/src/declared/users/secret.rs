@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gantry_protocol::signature::Secret as SecretKey;
-use gantry_protocol::user;
+use gantry_protocol::{Credentials, user};
 use gantry_resources::{RocketCluster, RocketUser};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -15,12 +15,6 @@ use crate::declared::verdict::Verdict;
 use crate::names::{ACCESS_KEY, CA_KEY, Names, OPERATOR, SECRET_KEY, labels};
 
 type Entries = BTreeMap<String, ByteString>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Credentials {
-    pub access_key: String,
-    pub secret_key: SecretKey,
-}
 
 pub struct Source {
     pub credentials: Credentials,
@@ -62,9 +56,10 @@ fn given(user: &RocketUser, name: &str, found: Option<&Secret>) -> Result<Creden
     if secret_key.trim() != secret_key {
         return Err(invalid("SECRET_KEY starts or ends with white space, such as a line break: remove that"));
     }
-    let secret_key = SecretKey::new(secret_key);
-    user::check_name(access_key).and(user::check_secret(&secret_key)).map_err(|refused| invalid(&refused.remark))?;
-    Ok(Credentials { access_key: access_key.into(), secret_key })
+    if secret_key.starts_with('\u{feff}') {
+        return Err(invalid("SECRET_KEY starts with a byte order mark: remove that"));
+    }
+    Credentials::new(access_key, secret_key).checked().map_err(|refused| invalid(&refused.remark))
 }
 
 fn generated(user: &RocketUser, found: Option<&Secret>, shared: &Entries) -> Result<Source, Verdict> {
@@ -79,7 +74,7 @@ fn generated(user: &RocketUser, found: Option<&Secret>, shared: &Entries) -> Res
     }
     let kept = found.and_then(|found| text(found, SECRET_KEY)).map(SecretKey::new);
     let secret_key = kept.filter(|kept| user::check_secret(kept).is_ok()).unwrap_or_else(SecretKey::generate);
-    let credentials = Credentials { access_key: own_access_key(user), secret_key };
+    let credentials = Credentials { access_key: own_access_key(user), secret: secret_key };
 
     let mut secret = found.cloned().unwrap_or_else(|| Secret {
         // Without the cluster's label, so that a cluster can never take it for its admin's.
@@ -92,7 +87,7 @@ fn generated(user: &RocketUser, found: Option<&Secret>, shared: &Entries) -> Res
         },
         ..Default::default()
     });
-    let own = [(ACCESS_KEY, credentials.access_key.as_str()), (SECRET_KEY, credentials.secret_key.reveal())];
+    let own = [(ACCESS_KEY, credentials.access_key.as_str()), (SECRET_KEY, credentials.secret.reveal())];
     let data = secret.data.get_or_insert_default();
     data.extend(shared.clone());
     data.extend(own.map(|(entry, value)| (entry.into(), ByteString(value.into()))));

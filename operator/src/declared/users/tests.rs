@@ -1,4 +1,3 @@
-use gantry_protocol::signature::Secret as SecretKey;
 use k8s_openapi::ByteString;
 
 use super::*;
@@ -8,7 +7,7 @@ use gantry_resources::applying::Master;
 const GIVEN: &str = "secretName: own, rules: [{topics: [t], actions: [Publish]}]";
 
 fn key(access_key: &str) -> Result<Credentials, Verdict> {
-    Ok(Credentials { access_key: access_key.into(), secret_key: SecretKey::new("a secret") })
+    Ok(Credentials::new(access_key, "a secret"))
 }
 
 fn holding(name: &str, users: &[(&str, &str)]) -> Master<Users> {
@@ -80,6 +79,7 @@ fn a_given_secret_is_checked_and_its_values_are_never_repeated() {
         ("shop/hush", "hush-hush", Some("has a slash")),
         ("hush app", "hush-hush", Some("no spaces")),
         ("hush-app", "hush-hush\n", Some("line break")),
+        ("hush-app", "\u{feff}hush-hush", Some("byte order mark")),
         ("hush-app", "hush", Some("6 to 256 bytes")),
         ("hush-app", "", Some("SECRET_KEY is missing")),
     ] {

@@ -21,7 +21,7 @@ use crate::names::{self, BROKER, DATA_VOLUME, Labels, labels};
 use crate::plan::diff::digest;
 use crate::plan::revision::{self, LIVE_SETTINGS_DIGEST, SPEC_DIGEST, TEMPLATE_DIGEST};
 
-pub const REMOTING_PORT: Port = ("remoting", 10911);
+pub const REMOTING_PORT: Port = ("remoting", names::BROKER_PORT);
 pub const VIP_PORT: Port = ("vip", 10909);
 pub const GRPC_PORT: Port = ("grpc", names::GRPC_PORT);
 const REPLICATION_PORT: Port = ("replication", 10912);

@@ -65,7 +65,7 @@ fn an_admin_secret_of_the_users_is_awaited_checked_followed_and_never_written() 
     assert_eq!(world.credentials("shop-admin"), generated);
 
     for secret in ["first-secret", "second-secret"] {
-        world.write_own("own", secret);
+        world.write_own("own", &format!("\u{feff}{secret}\r\n"));
         assert_eq!(world.run(), ["Patch Secret shop-admin"]);
         assert_eq!(world.credentials("shop-admin"), Credentials::new("root", secret));
     }
