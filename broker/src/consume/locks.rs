@@ -3,17 +3,23 @@
 //! They are records in the log, so that a restarted broker does not give away a lock that its holder still trusts.
 //! A lock belongs to a client id, not to a connection, so it outlasts a reconnect too.
 
+use std::time::Duration;
+
 use gantry_access::Caller;
 use gantry_protocol::consumer::{LockRequest, LocksGranted};
 use gantry_protocol::{Command, Refused, names};
 use gantry_store::{Change, Lock, Store};
+use tokio::time::timeout;
 
 use super::groups::Groups;
 use crate::answer::Answer;
 use crate::gate::Gate;
 
-/// Clients renew a lock every 20 s, and trust it for 30 s.
+/// Clients trust a lock for 30 s, and ask for it again before or at the end of that.
 const TERM_MS: u64 = 60_000;
+/// Clients wait 1 s. After an error Java keeps its locks. After a timeout it closes its connection, which takes it out
+/// of its groups.
+const COMMIT_WAIT_MAX: Duration = Duration::from_millis(800);
 
 pub struct Locks {
     pub store: Store,
@@ -39,8 +45,11 @@ impl Locks {
                 && payer.spend_on_upkeep(group.len() + queue.topic.len() + client_id.len())
                 && log.change(change).is_ok()
         });
-        let settled = self.gate.settled(log.ticket());
-        Ok(Answer::later(async move { settled.await.map(|()| Command::success().with_json(&LocksGranted { queues })) }))
+        let settled = timeout(COMMIT_WAIT_MAX, self.gate.settled(log.ticket()));
+        Ok(Answer::later(async move {
+            settled.await.map_err(|_| Refused::unavailable("the locks have not committed yet: ask again"))??;
+            Ok(Command::success().with_json(&LocksGranted { queues }))
+        }))
     }
 
     pub fn release(&self, LockRequest { consumer_group: group, client_id, queues }: LockRequest) -> Answer {

@@ -271,3 +271,15 @@ async fn a_master_that_cannot_commit_refuses_what_waits_and_resets_its_clients()
     eventually(async || group.members[0].readiness().is_ok()).await;
     group.client().await.ok(send("again")).await;
 }
+
+#[tokio::test]
+async fn a_lock_that_is_slow_to_commit_is_refused_before_the_master_gives_up() {
+    let mut group = Group::start(1).await;
+    let client = group.client().await;
+    let _roster = group.stall().await;
+    let reply = client.ask(lock_request()).await;
+    assert_eq!(
+        (reply.code, &*reply.remark),
+        (reply::SERVICE_NOT_AVAILABLE, "the locks have not committed yet: ask again")
+    );
+}
