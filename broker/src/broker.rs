@@ -140,11 +140,18 @@ impl Broker {
         self.readiness.check()
     }
 
-    /// Hands its role and its clients over or leaves the routes, answers what is in flight, lets the slaves catch up, and syncs the store.
-    pub async fn stop(mut self) -> anyhow::Result<()> {
-        self.handlers.offsets.log_pending();
-        let has_handed_over = self.handlers.replication.retire().await;
-        steward::until_relieved(self.handlers.orders.subscribe(), has_handed_over).await;
+    /// Hands its role and its clients over to another member if it can, and then stops.
+    pub async fn stop(self) -> anyhow::Result<()> {
+        let Handlers { offsets, replication, orders, .. } = &*self.handlers;
+        offsets.log_pending();
+        replication.retire();
+        steward::until_relieved(orders.subscribe(), replication.hand_over(None).await.is_ok()).await;
+        self.stop_without_handover().await
+    }
+
+    /// Leaves the routes, answers what is in flight, lets the slaves catch up, and syncs the store.
+    pub async fn stop_without_handover(mut self) -> anyhow::Result<()> {
+        self.handlers.replication.retire();
         let is_serving = self.handlers.orders.borrow().duty == Duty::Serve;
         self.registrar.stop().await;
         self.handlers.stopping.cancel();

@@ -36,6 +36,11 @@ pub struct Common {
     stop_with_stdin: bool,
 }
 
+enum Stop {
+    ThisServer,
+    WholeCluster,
+}
+
 impl Common {
     /// Reads the file, which may be a pipe, and the one key in it that is needed before anything can be logged.
     pub fn settings(&self) -> Result<(Settings, LogFormat), SettingsError> {
@@ -44,13 +49,13 @@ impl Common {
         Ok((settings, log_format))
     }
 
-    fn stop_request(&self) -> io::Result<impl Future<Output = ()>> {
+    fn stop_request(&self) -> io::Result<impl Future<Output = Stop>> {
         let signal = gantry_service::stop_signal()?;
         let input_end = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
         Ok(async {
             tokio::select! {
-                () = signal => {}
-                _ = input_end, if self.stop_with_stdin => {}
+                () = signal => Stop::ThisServer,
+                _ = input_end, if self.stop_with_stdin => Stop::WholeCluster,
             }
         })
     }
@@ -62,10 +67,12 @@ pub async fn run_broker(BrokerArgs { common, namesrv, .. }: BrokerArgs, settings
     // A start can wait for long, on a name server for one. Leaving it midway is no worse than a crash.
     let broker = tokio::select! {
         started = Broker::start(config) => started?,
-        () = &mut stop_request => return Ok(()),
+        _ = &mut stop_request => return Ok(()),
     };
-    stop_request.await;
-    broker.stop().await
+    match stop_request.await {
+        Stop::ThisServer => broker.stop().await,
+        Stop::WholeCluster => broker.stop_without_handover().await,
+    }
 }
 
 pub async fn run_namesrv(NamesrvArgs { common }: NamesrvArgs, settings: Settings) -> anyhow::Result<()> {

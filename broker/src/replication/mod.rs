@@ -60,9 +60,9 @@ impl Replication {
             .map_err(|why| format!("member {successor} has not taken over: {why}"))
     }
 
-    /// For a broker that is stopping: it never takes over again, and hands over if it can. Returns whether it did.
-    pub async fn retire(&self) -> bool {
-        self.ask(Member::retire).await.is_ok() && self.hand_over(None).await.is_ok()
+    /// For a broker that is stopping: it never takes over again.
+    pub fn retire(&self) {
+        drop(self.ask(Member::retire));
     }
 
     /// Says what may be lost by making this member the master. If that is `confirmed`, also waits until it is.

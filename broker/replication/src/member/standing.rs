@@ -102,6 +102,7 @@ impl Member {
         let usual = match self.part {
             Part::Elected => "this member is looking for its master",
             Part::Slave => "no master of this group is registered",
+            _ if self.size.members == 1 => "this master asks the name servers whether it has slaves",
             _ => "this master waits for its slaves (totalReplicas), since they may have more of the log",
         };
         let unreachable = self.roster.failure.as_ref().map(|failure| format!("the roster is out of reach: {failure}"));
