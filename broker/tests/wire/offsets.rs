@@ -58,10 +58,12 @@ async fn an_expired_offset_is_taken_from_a_slow_consumer_but_takes_no_group_back
     let keep =
         |time| Command::new(request::UPDATE_BROKER_CONFIG).with_body(format!("fileReservedTime={time}").into_bytes());
     client.ok(send("a")).await;
+    assert_eq!(client.offset().await, 0, "a young queue is read from its start");
     client.ok(keep("1ms")).await;
     eventually(async || client.ok(about_queue(request::GET_MIN_OFFSET)).await.fields.get("offset") == Some("1")).await;
     client.ok(keep("1h")).await;
     client.ok(send("b")).await;
+    assert_eq!(client.ask(about_queue(request::QUERY_CONSUMER_OFFSET)).await.code, reply::QUERY_NOT_FOUND);
     client.ok(commit(0)).await;
     client.ok(commit(2)).await;
     assert_eq!(client.ask(commit(0)).await.code, reply::INVALID_PARAMETER);

@@ -23,6 +23,14 @@ fn a_bad_value_stops_the_start_with_its_file_line_and_key() {
 }
 
 #[test]
+fn the_settings_may_come_through_a_pipe() {
+    let script = r#""$0" broker -c <(echo flushDiskType=SOMETIMES)"#;
+    let stderr =
+        std::process::Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_gantry")]).output().unwrap().stderr;
+    assert!(String::from_utf8(stderr).unwrap().contains(":1: flushDiskType=SOMETIMES"));
+}
+
+#[test]
 fn a_broker_needs_a_name_server_address() {
     start("broker", "brokerName=broker-a").0.wait().fails_with("pass -n HOST:9876");
 }

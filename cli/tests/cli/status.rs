@@ -20,6 +20,19 @@ fn status_is_well_until_a_slave_or_a_master_goes() {
 }
 
 #[test]
+fn a_member_tells_its_role_and_takes_over_when_it_is_named() {
+    let cluster = Cluster::with_brokers("{masters: 1}");
+    let status = |id| cluster.text(&format!("broker status {}", cluster.server(&format!("broker-a-{id}")).0));
+    let slave = (0..2).find(|&id| status(id)[0] == "role: Slave").unwrap();
+    assert!(status(1 - slave).contains(&"in sync: 0, 1".into()));
+
+    let told = cluster.text(&format!("broker handover broker-a --to {slave}"));
+
+    assert_eq!(told, [format!("broker-a: member {slave} is the master")]);
+    wait_until(|| status(slave)[0] == "role: Master" && status(1 - slave)[0] == "role: Slave");
+}
+
+#[test]
 fn off_a_terminal_top_prints_plain_views_and_ends() {
     let cluster = Cluster::start();
     for topic in ["busy", "idle"] {

@@ -48,15 +48,10 @@ impl DoorConfig {
         // To ignore a demand for clients' certificates would let in those whom it was meant to keep out.
         file.choice("tls.server.need.client.auth", &[("none", ())])?;
 
-        let memory = container_memory();
-        let connections_max = match file.number("maxConnections", 1..=1 << 20)? {
-            Some(count) => count,
-            None => memory.map_or(CONNECTIONS_MAX, |bytes| CONNECTIONS_MAX.min(bytes / CONNECTION_BYTES)),
-        };
-        let buffered_bytes_max = match file.bytes("maxBufferedBytes", BUFFERED_BYTES_MIN..=1 << 40)? {
-            Some(bytes) => bytes,
-            None => memory.map_or(BUFFERED_BYTES_WITHOUT_CONTAINER, |bytes| BUFFERED_BYTES_MIN.max(bytes / 4)),
-        };
+        let (connections, buffered_bytes) = default_limits(container_memory());
+        let connections_max = file.number("maxConnections", 1..=1 << 20)?.unwrap_or(connections);
+        let buffered_bytes_max =
+            file.bytes("maxBufferedBytes", BUFFERED_BYTES_MIN..=1 << 40)?.unwrap_or(buffered_bytes);
         Ok(Self {
             certificate: if mode == Mode::Disabled { None } else { Some(read_certificate(file)?) },
             tls_required: mode == Mode::Enforcing,
@@ -104,6 +99,14 @@ fn self_signed() -> Certificate {
     Certificate::from_pem(chain.as_bytes(), key.as_bytes()).expect("the key was made for this certificate")
 }
 
+/// How many connections a server takes, and how many bytes they may hold together, under that limit on its memory.
+fn default_limits(memory: Option<usize>) -> (usize, usize) {
+    match memory {
+        Some(bytes) => (CONNECTIONS_MAX.min(bytes / CONNECTION_BYTES), BUFFERED_BYTES_MIN.max(bytes / 4)),
+        None => (CONNECTIONS_MAX, BUFFERED_BYTES_WITHOUT_CONTAINER),
+    }
+}
+
 /// The memory limit of the container that this runs in, under either version of cgroups.
 fn container_memory() -> Option<usize> {
     let read = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
@@ -141,6 +144,12 @@ mod tests {
         let modes = ["", "disabled", "enforcing"].map(|mode| read(&format!("tls.server.mode={mode}")).unwrap().0);
         let found = modes.map(|door| (door.certificate.is_some(), door.tls_required));
         assert_eq!(found, [(true, false), (false, false), (true, true)]);
+    }
+
+    #[test]
+    fn the_default_limits_follow_the_containers_memory() {
+        let found = [None, Some(64 << 20), Some(256 << 20), Some(4 << 30)].map(default_limits);
+        assert_eq!(found, [(50_000, 256 << 20), (3276, 48 << 20), (13_107, 64 << 20), (50_000, 1 << 30)]);
     }
 
     #[test]

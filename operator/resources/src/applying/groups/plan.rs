@@ -137,6 +137,12 @@ mod tests {
     }
 
     #[test]
+    fn a_group_consumes_unless_it_is_disabled() {
+        let is_enabled = |spec| wanted(&resource("billing", spec), None).consume_enable;
+        assert_eq!([SPEC, "consumeEnabled: false"].map(is_enabled), [true, false]);
+    }
+
+    #[test]
     fn a_filter_stays_while_its_module_is_missing_or_empty() {
         let group: RocketConsumerGroup = resource("billing", SPEC);
         let seen = [master("a", holdings(&group, &[("orders", b"old")]))];

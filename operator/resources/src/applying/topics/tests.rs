@@ -47,6 +47,15 @@ fn a_master_that_is_new_or_has_drifted_is_told_and_no_other() {
 }
 
 #[test]
+fn each_permission_reaches_the_masters() {
+    let mut seen = masters(&["a"]);
+    for (permission, bits) in [("ReadOnly", 4), ("WriteOnly", 2), ("Closed", 0), ("ReadWrite", 6)] {
+        assert_eq!(pass(&mut seen, 0, &format!("permission: {permission}")), "put a 8/8, Applied");
+        assert_eq!(on(&mut seen[0]).perm, bits);
+    }
+}
+
+#[test]
 fn queues_close_to_writes_and_only_after_the_routes_have_aged_to_reads() {
     let mut seen = masters(&["a"]);
     pass(&mut seen, 0, "");
