@@ -5,7 +5,7 @@ VENV := $(OUT)/venv/bin
 TOOLS := $(OUT)/tools/bin
 MAVEN := mvn --batch-mode --quiet
 SCRIPTS := .ci/run e2e/kube-sandbox fuzz/run $(wildcard e2e/clients/*.sh scripts/*.sh)
-PYTHON := --config pyproject.toml . ../examples/python
+PYTHON := --config pyproject.toml . ../examples/python ../scripts
 
 JAVA_DRIVERS := $(OUT)/java4/lib $(OUT)/java5/lib
 DRIVERS := $(JAVA_DRIVERS) $(OUT)/grpc-java/lib $(OUT)/go/driver
@@ -71,7 +71,7 @@ images:
 	scripts/images.sh '$(REGISTRY)' '$(TAG)'
 
 dist: binaries images
-	scripts/dist.sh $(OUT)/bin/gantry '$(REGISTRY)' '$(TAG)'
+	scripts/dist.sh $(OUT)/bin '$(REGISTRY)' '$(TAG)'
 
 # The sandbox brings buildah, kubectl and Helm. Whoever names a cluster of their own brings those too.
 e2e: $(if $(findstring --kubeconfig,$(ARGS)),,sandbox-tools) $(TOOLS)/actionlint dist $(VENV)/pytest $(DRIVERS) $(SDK_DRIVERS) $(OUT)/go-next/driver $(OUT)/apache/lib $(OUT)/gantry-e2e-clients.tar $(OUT)/sql92_verdicts

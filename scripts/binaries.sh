@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds `gantry` and `gantry-operator` for this machine, static and stripped, and copies them into a folder.
+# Builds `gantry` and `gantry-operator` for this machine, static and stripped, and copies them into a folder,
+# with the licences that must go with them.
 #
 # Usage: scripts/binaries.sh FOLDER [CARGO_OPTION...]
 set -euo pipefail
@@ -15,3 +16,5 @@ RUSTFLAGS='-C target-feature=+crt-static' CARGO_PROFILE_RELEASE_STRIP=symbols \
 
 # Cargo leaves the symbols in a package that has a profile of its own.
 install --strip -m 755 "target/$host/release/"{gantry,gantry-operator} "$out"
+install -m 644 LICENSE "$out"
+python3 scripts/notices.py "$host" >"$out/NOTICES"

@@ -2,22 +2,22 @@
 # Packs a release for this machine's architecture into target/dist/, from what `make binaries images` has built.
 # The chart and install.yaml name the images REGISTRY/NAME:TAG. Needs Helm. docs/install.md describes the files.
 #
-# Usage: scripts/dist.sh GANTRY_BINARY REGISTRY TAG
+# Usage: scripts/dist.sh BINARIES_FOLDER REGISTRY TAG
 set -euo pipefail
 
-binary=$(realpath "${1:?name the binary}") registry=${2:?name the registry} tag=${3:?name the tag}
+binaries=$(realpath "${1:?name the folder of the binaries}") registry=${2:?name the registry} tag=${3:?name the tag}
 cd "$(dirname "$0")/.."
 work=$(mktemp -d "$PWD/target/dist.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 out=$work/dist
 mkdir "$out"
 
-version=$("$binary" --version | cut --delimiter ' ' --fields 2)
+version=$("$binaries/gantry" --version | cut --delimiter ' ' --fields 2)
 platform=linux-$(uname --machine | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 
 folder=gantry-$version-$platform
-install -D --mode 755 "$binary" "$work/$folder/gantry"
-install --mode 644 LICENSE "$work/$folder/"
+install -D --mode 755 "$binaries/gantry" "$work/$folder/gantry"
+install --mode 644 "$binaries/"{LICENSE,NOTICES} "$work/$folder/"
 tar --create --gzip --owner 0 --group 0 --mode go=rX --file "$out/$folder.tar.gz" --directory "$work" "$folder"
 
 for name in gantry-operator gantry-broker; do
