@@ -3,11 +3,10 @@
 from harness import paths
 from harness.clients import Client
 from harness.declared import Declared, secret_entries
-from harness.driver import ClientError
 from harness.manual import replaced, scripts
 from harness.messages import Message
+from harness.names import unique
 from harness.remoting import Credentials
-from harness.waiting import until_accepted
 
 
 def test_the_quick_start_yields_a_secret_with_which_an_application_works(kubernetes, release, records, pod_driver):
@@ -18,10 +17,20 @@ def test_the_quick_start_yields_a_secret_with_which_an_application_works(kuberne
         secret = secret_entries(namespace, "app")
         credentials, hello = Credentials(secret["ACCESS_KEY"], secret["SECRET_KEY"]), [Message("hello")]
         with Client(pod_driver("java5"), [secret["NAMESRV_ADDR"]], credentials=credentials) as client:
-            # A node's rules for a Service follow its pods' readiness by a moment.
-            producer = client.producer()
-            until_accepted("a first send", lambda: producer.send("orders", hello), ClientError)
+            client.producer().send("orders", hello)
             client.consumer("orders", "billing").receive(hello)
+
+
+def test_the_commands_in_a_pod_send_and_consume(kubernetes, twin):
+    (script,) = scripts("docs/kubernetes.md", "Install")
+    _, in_a_pod = script.split("\n\n")
+    twin.wait_until_ready()
+
+    done = kubernetes.shell(
+        replaced(in_a_pod, "orders", unique("topic")), paths.ROOT, ["--namespace", twin.namespace.name]
+    )
+
+    assert done.stdout.splitlines()[-1] == "hello"
 
 
 def test_install_yaml_runs_the_operator_and_its_removal_keeps_the_clusters(release, twin, tmp_path):

@@ -49,6 +49,10 @@ def test_full_volumes_grow_although_the_operator_is_killed_half_way(kubernetes, 
         with pytest.raises(CommandError, match=r"storage\.size cannot be lowered"):
             cluster.patch({"broker": {"storage": {"size": "64Mi"}}})
 
+        namespace.kubectl("patch", f"storageclass/{volumes.class_name}", "--patch", "allowVolumeExpansion: false")
+        cluster.patch({"broker": {"storage": {"size": "128Mi"}}})
+        assert "set allowVolumeExpansion" in cluster.wait_for_reason("Degraded", "ResizeRefused")
+
 
 def grow_while_the_operator_dies(cluster, release, size):
     """It dies at the worst moment: the old StatefulSet has gone, and there is no new one yet."""
