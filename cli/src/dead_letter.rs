@@ -145,6 +145,9 @@ async fn redrive(masters: &Masters, group: &str, count: Option<u64>, consent: Co
     drop(progress);
     let text = || format!("Gave {group} {} again", output::count(done, "dead letter"));
     output::show(&json!({ "group": group, "redriven": done, "kept": kept }), text);
-    ensure!(kept == 0, "{kept} stay dead: {group} pops, and can get only messages that are still in their queues");
+    ensure!(
+        kept == 0,
+        "{kept} stay dead: unless a Remoting consumer of {group} is connected, it can get only messages that are found in their queues"
+    );
     Ok(())
 }

@@ -90,10 +90,11 @@ impl Retries {
         has_members: bool,
     ) -> Result<bool, Refused> {
         let (now_ms, refused) = (gantry_service::now_ms(), |refusal| gate::refused(refusal, group));
-        let first_topic = text(letter, properties::RETRY_TOPIC).unwrap_or_default();
+        // A letter whose properties had no room for more does not say where it came from.
+        let may_pop = text(letter, properties::RETRY_TOPIC).is_none_or(|first_topic| log.pops(group, first_topic));
         // Remoting's members read the retry topic, whether they pop or not. The log may still say that a group pops
         // once it pulls, and after a reset it does not say so until the next pop.
-        if has_members || !log.pops(group, first_topic) && text(letter, POPPED_ID).is_none() {
+        if has_members || !may_pop && text(letter, POPPED_ID).is_none() {
             let topic = format!("{RETRY_PREFIX}{group}");
             self.topics.ensure(log, &topic)?;
             log.append(&Message { topic: &topic, reconsume_times: 0, ..*letter }, now_ms).map_err(refused)?;

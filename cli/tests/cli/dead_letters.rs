@@ -106,7 +106,9 @@ fn a_letter_that_a_popping_group_could_not_get_stays_dead() {
     // As a drain leaves it: its message is on another broker.
     let elsewhere = "--property RETRY_TOPIC=orders --property POPPED_MESSAGE_ID=C000020100002A9F0000000000001000";
     cluster.run(&format!("send %DLQ%g moved {elsewhere}")).success();
+    // As one whose properties were at their limit is buried.
+    cluster.run("send %DLQ%g unmarked").success();
 
-    cluster.run("dead-letter redrive g --yes").exits_with(1, "1 stay dead");
-    assert_eq!(columns(&cluster.json("dead-letter list g"), "body"), ["moved"]);
+    cluster.run("dead-letter redrive g --yes").exits_with(1, "2 stay dead");
+    assert_eq!(columns(&cluster.json("dead-letter list g"), "body"), ["moved", "unmarked"]);
 }
