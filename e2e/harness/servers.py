@@ -11,6 +11,7 @@ from harness.messages import Queue
 from harness.ports import LOOPBACK, free_port
 from harness.process import Process
 from harness.remoting import Code, Connection, Credentials, Reply
+from harness.waiting import wait_for
 
 
 class Server:
@@ -122,7 +123,13 @@ class Broker(Server):
         """Asks for a queue's lock, as a member of the group that has not been seen before."""
         wanted = {"topic": topic, "brokerName": queue.broker, "queueId": queue.id}
         body = json.dumps({"consumerGroup": group, "clientId": "rival", "mqSet": [wanted]})
-        return bool(self.call(Code.LOCK_BATCH_MQ, body.encode()).json()["lockOKMQSet"])
+
+        def answer() -> Reply | None:
+            """A commit that is slow is refused."""
+            reply = self.call(Code.LOCK_BATCH_MQ, body.encode())
+            return reply if reply.ok else None
+
+        return bool(wait_for("an answer about the lock", answer).json()["lockOKMQSet"])
 
     def _sum_offsets(self, code: Code, queues: int, **fields: object) -> int:
         replies = (self.call(code, queueId=queue, **fields) for queue in range(queues))

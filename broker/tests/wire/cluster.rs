@@ -11,6 +11,7 @@ use gantry_protocol::route::TopicRoute;
 use gantry_protocol::{Command, Connection, Credentials, Dialer};
 use tempfile::TempDir;
 
+pub const SLOW_LOCK: &str = "the locks have not committed yet: ask again";
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub type Request = Command<'static>;
@@ -101,6 +102,16 @@ impl Client {
 
     pub async fn ok(&self, request: Request) -> Command<'static> {
         self.ask(request).await.into_result().unwrap()
+    }
+
+    /// Asks for locks, and again while their commit is too slow.
+    pub async fn lock(&self, request: Request) -> Command<'static> {
+        loop {
+            let reply = self.ask(request.clone()).await;
+            if reply.remark != SLOW_LOCK {
+                return reply.into_result().unwrap();
+            }
+        }
     }
 
     /// The bodies in queue 0 of `T`.

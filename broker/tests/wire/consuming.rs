@@ -136,7 +136,7 @@ async fn a_queue_lock_has_one_holder_across_a_restart_until_it_is_released() {
             .with_body(format!(r#"{{"consumerGroup":"g","clientId":"{client_id}","mqSet":{queues}}}"#).into_bytes())
     };
     let granted = async |client: &Client, client_id| {
-        *client.ok(request(request::LOCK_BATCH_MQ, client_id)).await.body != *br#"{"lockOKMQSet":[]}"#
+        *client.lock(request(request::LOCK_BATCH_MQ, client_id)).await.body != *br#"{"lockOKMQSet":[]}"#
     };
     assert!(granted(&client, "a").await);
     broker.stop().await.unwrap();

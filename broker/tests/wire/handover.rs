@@ -278,8 +278,5 @@ async fn a_lock_that_is_slow_to_commit_is_refused_before_the_master_gives_up() {
     let client = group.client().await;
     let _roster = group.stall().await;
     let reply = client.ask(lock_request()).await;
-    assert_eq!(
-        (reply.code, &*reply.remark),
-        (reply::SERVICE_NOT_AVAILABLE, "the locks have not committed yet: ask again")
-    );
+    assert_eq!((reply.code, &*reply.remark), (reply::SERVICE_NOT_AVAILABLE, SLOW_LOCK));
 }

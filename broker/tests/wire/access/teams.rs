@@ -241,7 +241,7 @@ async fn heartbeats_succeed_but_log_neither_a_large_membership_nor_more_than_the
 
 #[tokio::test]
 async fn locks_count_towards_the_quota_and_sends_cannot_crowd_them_out() {
-    let is_granted = async |app: &Client| app.ok(locking()).await.body.escape_ascii().to_string().contains("queueId");
+    let is_granted = async |app: &Client| app.lock(locking()).await.body.escape_ascii().to_string().contains("queueId");
     let (_shop, app) = with_byte_quota(1).await;
     assert!(is_granted(&app).await);
     assert_eq!(app.ask(send("m")).await.code, FLOW_CONTROL);
