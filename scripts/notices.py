@@ -18,8 +18,8 @@ Besides the crates below, they hold Rust's standard library (https://github.com/
 the GNU C Library (https://www.gnu.org/software/libc, LGPL-2.1-or-later), which is linked statically. To link another
 version of it, build Gantry from its source with `make binaries`.
 
-Each crate is listed with its licence, its authors and its source. The texts follow, as the crates ship them. For a crate
-that ships none, the text of the licence that it names applies, with those authors as the holders of the copyright.
+Each crate is listed with its licence, its authors and its source. The texts follow, as the crates ship them. For a
+crate that ships none, the text of the licence that it names applies, with those authors holding the copyright.
 """
 GLIBC_LICENSE = Path(__file__).with_name("glibc-license.txt")
 IS_NOTICE = re.compile(r"(?i)(un)?licen[sc]e|copying|copyright|notice")

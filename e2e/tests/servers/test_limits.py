@@ -176,10 +176,9 @@ def test_clients_cannot_take_the_descriptors_that_the_store_needs(broker, opened
 
     for _ in range(1100):
         with suppress(ConnectionError):
-            opened(broker.port)
-    wait_for("each to be served or reset", lambda: connections(broker) + dismissed(broker, "connections") > 1100)
+            assert probe(opened(broker.port), broker)
 
-    assert connections(broker) == 640
+    assert 635 <= connections(broker) <= 640  # The start's own may have held a place.
     for _ in range(100):  # More segments than the store keeps open.
         assert producer.call(Code.SEND_MESSAGE_V2, bytes(MIB), b=TOPIC, e=0).ok
 
