@@ -121,8 +121,8 @@ def test_the_published_ports_are_those_in_the_routes_and_lead_to_a_server(projec
 def test_the_store_is_in_a_volume_that_the_images_user_owns(project, containers, tmp_path):
     (volume,) = project["services"]["broker"]["volumes"]
     image = Image(tmp_path / "untouched")
-    made = {f"/{each.name}" for each in (tmp_path / "broker").iterdir()} - {"/gantry", "/etc", "/dev"}
+    made = {f"/{each.name}" for each in (tmp_path / "broker").iterdir()}
 
-    assert made == {volume["target"]}
+    assert made - {"/gantry", "/LICENSE", "/NOTICES", "/etc", "/dev"} == {volume["target"]}
     # An engine gives a new volume the owner of the image's folder.
     assert image.owners[volume["target"]] == image.config["User"]
