@@ -24,7 +24,7 @@ export GANTRY_BIN ?= $(OUT)/bin/gantry
 export PATH := $(PATH):$(TOOLS)
 export PYTHONPYCACHEPREFIX := $(OUT)/pycache
 
-.PHONY: build test break-rules fuzz lint fmt crds binaries images dist e2e e2e-local e2e-kubernetes soak sandbox-tools bench bench-grpc bench-listings bench-scale
+.PHONY: build test break-rules fuzz lint fmt crds binaries images dist e2e e2e-local e2e-kubernetes e2e-rest soak sandbox-tools bench bench-grpc bench-listings bench-scale
 .DELETE_ON_ERROR:
 
 build:
@@ -78,13 +78,15 @@ e2e: $(if $(findstring --kubeconfig,$(ARGS)),,sandbox-tools) $(TOOLS)/actionlint
 ifdef ARGS
 	cd e2e && $(VENV)/pytest $(ARGS)
 else
-	$(MAKE) --jobs 2 --output-sync e2e-local e2e-kubernetes
+	$(MAKE) --jobs 2 --output-sync e2e-local e2e-kubernetes e2e-rest
 endif
 
-# Both mostly wait for clients' timers, so they run side by side.
-e2e-local: FOLDERS := --ignore tests/kubernetes
+# They mostly wait for clients' timers, so two run side by side. Whichever ends first is followed by the rest.
+REST := tests/mqadmin tests/store
+e2e-local: FOLDERS := $(addprefix --ignore=,tests/kubernetes $(REST))
 e2e-kubernetes: FOLDERS := tests/kubernetes
-e2e-local e2e-kubernetes:
+e2e-rest: FOLDERS := $(REST)
+e2e-local e2e-kubernetes e2e-rest:
 	mkdir -p $(OUT)/run
 	cd e2e && $(VENV)/pytest --basetemp $(OUT)/run/$@ -m 'not long' $(FOLDERS)
 
